@@ -1,0 +1,3 @@
+package server
+
+func leanVisibility() ([]string, error) { return statements(visibilitySchema) }

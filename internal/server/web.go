@@ -1,0 +1,130 @@
+package server
+
+import (
+	"crypto/subtle"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+	"github.com/labstack/echo/v4/middleware"
+	uiconfig "github.com/temporalio/ui-server/v2/server/config"
+	"github.com/temporalio/ui-server/v2/server/route"
+	"github.com/temporalio/ui-server/v2/ui"
+)
+
+const (
+	tokenParam = "token"
+
+	// Commands make these requests. They need the token in a header, which no page can send.
+	pingPath   = "/trainyard/ping"
+	reloadPath = "/trainyard/reload"
+	stopPath   = "/trainyard/stop"
+)
+
+// browserWrites are the only changes that the cookie allows. Browsers send a cookie to every
+// port of a host, other users' included, so it must not be enough to start work.
+var browserWrites = regexp.MustCompile(`^/api/v1/namespaces/[^/]+/workflows/[^/]+/(cancel|terminate|query/[^/]+)$`)
+
+// handler serves the UI's port. Nothing on it is reachable without the token.
+func (s *session) handler() (http.Handler, error) {
+	pages, err := temporalUI(s.info)
+	if err != nil {
+		return nil, err
+	}
+	pages = http.NewCrossOriginProtection().Handler(pages)
+	cookieName := "trainyard-" + s.info.UI[strings.LastIndex(s.info.UI, ":")+1:]
+	valid := func(token string) bool { return subtle.ConstantTimeCompare([]byte(token), []byte(s.info.token)) == 1 }
+
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		query := r.URL.Query()
+		hasCookie := slices.ContainsFunc(r.CookiesNamed(cookieName), func(c *http.Cookie) bool { return valid(c.Value) })
+		switch {
+		case !isLoopback(r.Host):
+			http.Error(w, "Open this page as 127.0.0.1 or localhost.", http.StatusForbidden)
+		case valid(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")):
+			s.command(w, r)
+		case r.Method == http.MethodGet && query.Has(tokenParam) && (hasCookie || valid(query.Get(tokenParam))):
+			// Lax lets a link in a chat message open a page. The redirect takes the token out of the address bar.
+			http.SetCookie(w, &http.Cookie{
+				Name: cookieName, Value: s.info.token, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode,
+			})
+			query.Del(tokenParam)
+			target := "/" + strings.TrimLeft(r.URL.EscapedPath(), "/") + "?" + query.Encode()
+			http.Redirect(w, r, strings.TrimSuffix(target, "?"), http.StatusSeeOther)
+		case !hasCookie:
+			http.Error(w, "This page needs the server's current token. Run `trainyard ui` and open the link that it prints.",
+				http.StatusUnauthorized)
+		case r.Method != http.MethodGet && (r.Method != http.MethodPost || !browserWrites.MatchString(r.URL.EscapedPath())):
+			http.Error(w, "The UI can cancel and terminate runs. For anything else use `trainyard`.", http.StatusForbidden)
+		default:
+			pages.ServeHTTP(w, r)
+		}
+	}), nil
+}
+
+// isLoopback refuses a foreign name that resolves to this machine. Any port will do, for `ssh -L`.
+func isLoopback(host string) bool {
+	name := (&url.URL{Host: host}).Hostname()
+	return name == loopback || name == "localhost" || name == "::1"
+}
+
+func (s *session) command(w http.ResponseWriter, r *http.Request) {
+	var err error
+	switch r.URL.Path {
+	case pingPath:
+		err = s.ctx.Err()
+	case reloadPath:
+		err = s.askReload(r.Context())
+	case stopPath:
+		s.stop(errStop)
+	default:
+		http.NotFound(w, r)
+		return
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusConflict)
+		return
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
+// temporalUI mounts the UI's routes. Its own server would open a port with no guard.
+func temporalUI(info Info) (http.Handler, error) {
+	pem := info.folder.path(keyFile)
+	config, err := uiconfig.NewConfigProviderWithRefresh(&uiconfig.Config{
+		TemporalGRPCAddress: info.Address,
+		TLS:                 uiconfig.TLS{CaFile: pem, CertFile: pem, KeyFile: pem, ServerName: loopback, EnableHostVerification: true},
+		EnableUI:            true,
+		DefaultNamespace:    Namespace,
+		DisableNewsFetch:    true,
+		// Hide the buttons that browserWrites refuses.
+		StartWorkflowDisabled:    true,
+		WorkflowSignalDisabled:   true,
+		WorkflowUpdateDisabled:   true,
+		WorkflowResetDisabled:    true,
+		WorkflowPauseDisabled:    true,
+		BatchActionsDisabled:     true,
+		ActivityCommandsDisabled: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	assets, err := ui.Assets()
+	if err == nil {
+		assets, err = fs.Sub(assets, "local")
+	}
+	if err != nil {
+		return nil, err
+	}
+	e := echo.New()
+	e.Use(middleware.Secure(), middleware.Gzip())
+	route.SetRenderRoute(e, "/")
+	if err := route.SetAPIRoutes(e, config, nil); err != nil {
+		return nil, err
+	}
+	return e, route.SetUIRoutes(e, "", assets, config)
+}
