@@ -47,7 +47,8 @@ func startTemporal(ctx context.Context, db database, p ports, keys *tls.Config, 
 		PublicClient:        config.PublicClient{HostPort: address(p.Frontend)},
 		Services:            map[string]config.Service{},
 	}
-	hosts := map[primitives.ServiceName]static.Hosts{primitives.WorkerService: {}}
+	// Temporal wants an address for the worker service, though nothing ever dials it.
+	hosts := map[primitives.ServiceName]static.Hosts{primitives.WorkerService: static.SingleLocalHost(address(0))}
 	var services []string
 	for service, port := range map[primitives.ServiceName]int{
 		primitives.FrontendService: p.Frontend, primitives.HistoryService: p.History, primitives.MatchingService: p.Matching,
