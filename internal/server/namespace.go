@@ -7,14 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"go.temporal.io/server/common/config"
-	"go.temporal.io/server/common/log"
-	"go.temporal.io/server/common/metrics"
 	"go.temporal.io/server/common/persistence"
 	"go.temporal.io/server/common/persistence/serialization"
-	"go.temporal.io/server/common/persistence/sql"
 	"go.temporal.io/server/common/persistence/sql/sqlplugin"
-	"go.temporal.io/server/common/resolver"
 	sqliteschema "go.temporal.io/server/schema/sqlite"
 	"google.golang.org/protobuf/types/known/durationpb"
 )
@@ -27,22 +22,17 @@ const keywordColumns = 10
 
 // registerNamespace writes the namespace and its search attributes before Temporal starts.
 // Through the API they would take seconds to reach every cache.
-func registerNamespace(ctx context.Context, history *config.SQL, attributes []string) error {
+func registerNamespace(ctx context.Context, history *connection, attributes []string) error {
 	fresh, err := sqliteschema.NewNamespaceConfig(clusterName, Namespace, false, nil)
 	if err != nil {
 		return err
 	}
 	fresh.Detail.Config.Retention = durationpb.New(retention)
-	if err := sqliteschema.CreateNamespaces(history, fresh); err != nil {
+	if err := sqliteschema.CreateNamespaces(history.config, fresh); err != nil {
 		return err
 	}
 
-	db, err := sql.NewSQLDB(sqlplugin.DbKindMain, history, resolver.NewNoopResolver(), log.NewNoopLogger(), metrics.NoopMetricsHandler)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = db.Close() }()
-	rows, err := db.SelectFromNamespace(ctx, sqlplugin.NamespaceFilter{Name: new(Namespace)})
+	rows, err := history.tables.SelectFromNamespace(ctx, sqlplugin.NamespaceFilter{Name: new(Namespace)})
 	if err != nil {
 		return err
 	}
@@ -61,7 +51,7 @@ func registerNamespace(ctx context.Context, history *config.SQL, attributes []st
 		return err
 	}
 	row.Data, row.DataEncoding = blob.Data, blob.EncodingType.String()
-	_, err = db.UpdateNamespace(ctx, &row)
+	_, err = history.tables.UpdateNamespace(ctx, &row)
 	return err
 }
 

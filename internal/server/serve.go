@@ -50,6 +50,20 @@ func Serve(ctx context.Context, o Options, log *zap.Logger, work Work) error {
 	if err := db.prepare(ctx, log); err != nil {
 		return err
 	}
+	history, err := db.connect(ctx, historyFile)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = history.pool.Close() }()
+	visibility, err := db.connect(ctx, visibilityFile)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = visibility.pool.Close() }()
+	if err := registerNamespace(ctx, history, o.Attributes); err != nil {
+		return fmt.Errorf("register the namespace: %w", err)
+	}
+
 	keys, err := f.ensureTLS()
 	if err != nil {
 		return err
@@ -59,7 +73,7 @@ func Serve(ctx context.Context, o Options, log *zap.Logger, work Work) error {
 		return err
 	}
 	defer func() { _ = listener.Close() }()
-	stopTemporal, err := startTemporal(ctx, db, p, keys, o.Attributes, log)
+	stopTemporal, err := startTemporal(history.config, visibility.config, p, keys, log)
 	if err != nil {
 		return fmt.Errorf("start Temporal: %w", err)
 	}

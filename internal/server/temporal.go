@@ -1,9 +1,9 @@
 package server
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"go.temporal.io/server/common/authorization"
@@ -13,21 +13,17 @@ import (
 	temporallog "go.temporal.io/server/common/log"
 	"go.temporal.io/server/common/membership/static"
 	"go.temporal.io/server/common/metrics"
-	"go.temporal.io/server/common/persistence/sql/sqlplugin/sqlite"
 	"go.temporal.io/server/common/primitives"
 	"go.temporal.io/server/temporal"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 )
 
 const clusterName = "active"
 
 // startTemporal runs the frontend, history and matching services. The worker service is left
 // out: it serves schedules, batch operations and scanners, which Trainyard does not use.
-func startTemporal(ctx context.Context, db database, p ports, keys *tls.Config, attributes []string, log *zap.Logger) (stop func(), err error) {
-	history, visibility := db.connection(historyFile), db.connection(visibilityFile)
-	if err := registerNamespace(ctx, history, attributes); err != nil {
-		return nil, err
-	}
+func startTemporal(history, visibility *config.SQL, p ports, keys *tls.Config, log *zap.Logger) (stop func(), err error) {
 	cfg := &config.Config{
 		Persistence: config.Persistence{
 			DefaultStore:     "history",
@@ -58,6 +54,7 @@ func startTemporal(ctx context.Context, db database, p ports, keys *tls.Config, 
 		cfg.Services[string(service)] = config.Service{RPC: config.RPC{GRPCPort: port, BindOnIP: loopback}}
 	}
 
+	var stopping atomic.Bool
 	server, err := temporal.NewServer(
 		temporal.WithConfig(cfg),
 		temporal.ForServices(services),
@@ -67,7 +64,7 @@ func startTemporal(ctx context.Context, db database, p ports, keys *tls.Config, 
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
 		temporal.WithDynamicConfigClient(settings()),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
-		temporal.WithLogger(temporallog.NewZapLogger(quiet(log))),
+		temporal.WithLogger(temporallog.NewZapLogger(quiet(log, &stopping))),
 	)
 	if err != nil {
 		return nil, err
@@ -76,24 +73,19 @@ func startTemporal(ctx context.Context, db database, p ports, keys *tls.Config, 
 		return nil, errors.Join(err, server.Stop())
 	}
 	return func() {
+		stopping.Store(true)
 		if err := server.Stop(); err != nil {
 			log.Warn("Temporal did not stop cleanly", zap.Error(err))
 		}
 	}, nil
 }
 
-// quiet keeps Temporal's errors. Its warnings are about features that are off on purpose.
-func quiet(log *zap.Logger) *zap.Logger {
-	return log.Named("temporal").WithOptions(zap.IncreaseLevel(max(zap.ErrorLevel, log.Level())), zap.AddStacktrace(zap.FatalLevel))
-}
-
-func (d database) connection(name string) *config.SQL {
-	return &config.SQL{PluginName: sqlite.PluginName, DatabaseName: d.uri(name), ConnectAttributes: map[string]string{
-		"mode":         "rw",
-		"journal_mode": "wal",
-		"synchronous":  "full",
-		"busy_timeout": "10000",
-	}}
+// quiet keeps Temporal's errors. Its warnings are about features that are off on purpose, and
+// its errors while it stops are about work that the next start takes up.
+func quiet(log *zap.Logger, stopping *atomic.Bool) *zap.Logger {
+	return log.Named("temporal").WithOptions(zap.IncreaseLevel(zap.LevelEnablerFunc(func(level zapcore.Level) bool {
+		return log.Core().Enabled(level) && (level > zap.ErrorLevel || level == zap.ErrorLevel && !stopping.Load())
+	})))
 }
 
 // settings fit Temporal to one user with many runs.
@@ -109,6 +101,10 @@ func settings() dynamicconfig.StaticClient {
 		dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
 		dynamicconfig.WorkflowIdReuseMinimalInterval.Key():      time.Duration(0),
 
+		// Nothing reads these.
+		dynamicconfig.PersistenceHealthSignalMetricsEnabled.Key(): false,
+		dynamicconfig.HistoryHealthSignalMetricsEnabled.Key():     false,
+
 		// There is nobody to be fair to.
 		dynamicconfig.FrontendRPS.Key():                                         unlimited,
 		dynamicconfig.FrontendMaxNamespaceRPSPerInstance.Key():                  unlimited,
@@ -120,7 +116,7 @@ func settings() dynamicconfig.StaticClient {
 		dynamicconfig.FrontendVisibilityMaxPageSize.Key():                       10_000,
 
 		// Memory stays flat however many runs there have been.
-		dynamicconfig.HistoryCacheHostLevelMaxSize.Key(): 4096,
+		dynamicconfig.HistoryCacheHostLevelMaxSize.Key(): 2048,
 		dynamicconfig.EventsCacheMaxSizeBytes.Key():      4 << 20,
 
 		// Hundreds of goroutines would only queue for SQLite's one writer, and time out there.
