@@ -74,12 +74,12 @@ func escapeLength(text []byte) int {
 	return n
 }
 
-// rankPrefix covers srun --label, PyTorch, torchrun --tee, mpirun --tag-output and Ray.
-var rankPrefix = regexp.MustCompile(`^(?: *\d+: |\[(?:rank|default) ?\d+\]:? ?|\[\d+,\d+\]<std(?:out|err)>: ?|\(\w+ pid=\d+[^)]*\) )+`)
+// rankPrefix covers srun --label, PyTorch, torchrun --tee, mpirun --tag-output and Ray, and a byte order mark.
+var rankPrefix = regexp.MustCompile(`^(?:\x{feff}| *\d+: |\[(?:rank|default) ?\d+\]:? ?|\[\d+,\d+\]<std(?:out|err)>: ?|\(\w+ pid=\d+[^)]*\) )+`)
 
 // CutRank splits a line into the prefixes that launchers add to tell ranks apart, and the program's own text.
 func CutRank(line []byte) (prefix, text []byte) {
-	if len(line) == 0 || line[0] > '9' && line[0] != '[' {
+	if len(line) == 0 || line[0] > '9' && line[0] != '[' && line[0] < utf8.RuneSelf {
 		return nil, line
 	}
 	prefix = rankPrefix.Find(line)

@@ -98,7 +98,7 @@ func hasAnchor(re *syntax.Regexp) bool {
 // GroupNames gives the names of a pattern's groups, as regexp's SubexpNames does.
 func (s *Set) GroupNames(pattern int) []string { return s.patterns[pattern].re.SubexpNames() }
 
-// candidate is a pattern whose literals are on a line count times, first at an offset.
+// candidate is a pattern whose literals are on a line count times (-1 if unknown), first at an offset.
 type candidate struct{ pattern, first, count int }
 
 // Find passes every match in a block to visit: line by line, and within a line pattern by pattern.
@@ -161,7 +161,7 @@ func (s *Set) candidates(line []byte, found []candidate) []candidate {
 	for _, i := range s.unfiltered {
 		literals := s.patterns[i].literals
 		if len(literals) == 0 || slices.ContainsFunc(literals, func(l literal) bool { return l.foldCase || bytes.Contains(line, []byte(l.text)) }) {
-			found = append(found, candidate{pattern: i, count: len(line)})
+			found = append(found, candidate{pattern: i, count: -1})
 		}
 	}
 	slices.SortFunc(found, func(a, b candidate) int { return a.pattern - b.pattern })

@@ -71,7 +71,11 @@ func (n Notice) body() string {
 	s := &n.Status
 	line("", n.Detail)
 	if attempt := lastEnded(s); attempt != nil && n.Event != spec.EventOutage {
-		line("Cause: ", cmp.Or(s.Reason, attempt.Reason))
+		if n.Event == spec.EventRetry {
+			line("Cause: ", cmp.Or(attempt.Reason, s.Reason))
+		} else {
+			line("Cause: ", cmp.Or(s.Reason, attempt.Reason))
+		}
 		line("Evidence: ", attempt.Evidence)
 		line("Attempt: ", fmt.Sprint(attempt.Number))
 	} else {

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/trainyard/trainyard/internal/logscan"
 	"github.com/trainyard/trainyard/run"
 )
 
@@ -24,7 +23,9 @@ type Findings struct {
 	Progress Progress `json:"progress,omitzero"`
 	// StoppedEarly means that checkpoint.stopped was seen.
 	StoppedEarly bool `json:"stopped_early,omitempty"`
-	// Cause is the best explanation of a failure that the logs hold, if any.
+	// Scheduler is the scheduler's own account of the end, if the logs hold one.
+	Scheduler *Cause `json:"scheduler,omitempty"`
+	// Cause is the best explanation of a failure that the rest of the logs hold, if any.
 	Cause *Cause `json:"cause,omitempty"`
 	// LastLine is the last line of stderr, or of the launcher's log, that says something.
 	LastLine string `json:"last_line,omitempty"`
@@ -78,25 +79,40 @@ func (r *Reader) Findings(redact func(string) string) Findings {
 
 	last, training := lastWords(files)
 	found.LastLine = excerpt(last, 0, redact)
+	var account clue
+	for i := range files {
+		if c := files[i].trail.scheduler; c.rule != nil && (account.rule == nil || c.order < account.order) {
+			account = c
+		}
+	}
+	found.Scheduler = account.cause(-1, redact)
+
 	best, where := bestClue(files, training)
-	// An error that the program outlived gives way to a later complaint, even one that no rule knows.
-	outlived := best.stale && where.trail.fallout.rule == nil || best.rule != nil && best.rule.Final && !best.raised && best.ordinary > 0
-	if best.rule == nil || outlived && last != best.line && builtin().complaint.Matches([]byte(last)) && !anyFallout(files) {
+	if best.rule == nil {
 		return found
 	}
-	found.Cause = &Cause{Diagnosis: best.rule.Diagnosis, Line: excerpt(best.line, best.at, redact), Rank: where.node, Stale: best.stale}
-	if best.what != "" {
-		found.Cause.Reason = fmt.Sprintf(best.rule.Reason, best.what)
+	// An error that the program outlived gives way to a later complaint, even one that no rule knows.
+	outlived := best.stale || best.doubtful() && best.ordinary > 0
+	fallout := slices.ContainsFunc(files, func(f file) bool { return f.trail.fallout.fresh() })
+	if outlived && !fallout && last != best.line && isComplaint(last) {
+		return found
 	}
-	found.Cause.Reason, found.Cause.Node = excerpt(found.Cause.Reason, 0, redact), excerpt(best.node, 0, redact)
-	if where.stream == Launcher || best.rule.Tier == tierScheduler {
+	if found.Cause = best.cause(where.node, redact); where.stream == Launcher {
 		found.Cause.Rank = -1
 	}
 	return found
 }
 
-func anyFallout(files []file) bool {
-	return slices.ContainsFunc(files, func(f file) bool { return f.trail.fallout.fresh() })
+func (c *clue) cause(rank int, redact func(string) string) *Cause {
+	if c.rule == nil {
+		return nil
+	}
+	d := c.rule.Diagnosis
+	if c.what != "" {
+		d.Reason = fmt.Sprintf(d.Reason, c.what)
+	}
+	d.Reason = excerpt(d.Reason, 0, redact)
+	return &Cause{Diagnosis: d, Line: excerpt(c.line, c.at, redact), Rank: rank, Node: excerpt(c.node, 0, redact), Stale: c.stale}
 }
 
 // lastWords prefers a complaint to any other line, then stderr to the launcher's log, then the lowest node.
@@ -109,7 +125,7 @@ func lastWords(files []file) (last string, training bool) {
 			continue
 		}
 		weight := map[Stream]int{Stderr: 3, Launcher: 2}[files[i].stream]
-		if builtin().complaint.Matches([]byte(line)) {
+		if isComplaint(line) {
 			weight = 2*weight + 1
 		}
 		if weight > best {
@@ -124,7 +140,7 @@ func bestClue(files []file, training bool) (best clue, where *file) {
 	var bestPlace []int
 	for i := range files {
 		f := &files[i]
-		for _, c := range []clue{f.user, f.trail.scheduler, f.trail.cause, f.trail.fallout} {
+		for _, c := range []clue{f.user, f.trail.cause, f.trail.fallout} {
 			if c.rule == nil {
 				continue
 			}
@@ -147,7 +163,6 @@ func (c *clue) place(stream Stream) []int {
 	return []int{
 		first(
 			r.Tier == tierUser,
-			r.Tier == tierScheduler,
 			!c.stale && r.hardware(),
 			!c.stale && r.Tier == tierRoot && !r.Final,
 			!c.stale && r.Tier != tierFallout && r.Name != "killed",
@@ -168,16 +183,11 @@ func excerpt(line string, at int, redact func(string) string) string {
 	}
 	text := redact(line)
 	if len(text) > excerptSize {
-		start := 0
-		if len(line) >= dumpSize {
+		if len(line) >= dumpSize && at > 0 {
 			// This may be a piece of an endless line, which can start in the middle of a secret.
-			text = redact(line[at:])
-			if at > 0 {
-				text = "…" + text
-			}
+			text = "…" + redact(line[at:])
 		} else if at = min(len(redact(line[:at])), len(text)); at > excerptSize/2 {
-			start = at - excerptSize/4
-			text = "…" + text[start:]
+			text = "…" + text[at-excerptSize/4:]
 		}
 		if len(text) > excerptSize {
 			text = text[:excerptSize] + "…"
@@ -192,23 +202,22 @@ func excerpt(line string, at int, redact func(string) string) string {
 }
 
 var (
-	// stamp finds what differs between two attempts that save the same step: dates, times, durations and process ids.
-	stamp = regexp.MustCompile(`(?i)\d+[-/]\d+[-/]\d+|\d+:\d+(:\d+)?([.,]\d+)?|\[[^\]]*\d:\d\d[^\]]*\]|\b(attempt|pid|rank)\W*\d+|\d[\d.]* ?(ms|s|secs?|seconds|[kmg]i?b)\b`)
-	// counter finds a number that is labelled as a step, or that stands alone.
-	counter = regexp.MustCompile(`(?i)(?:(?:steps?|iter|iteration|epoch|checkpoint|ckpt|update)[-_=:#/ ]*|(?:^| ))(\d[\d,]*)`)
+	// stamp finds dates, times and ids, which differ between two attempts that save the same step.
+	stamp = regexp.MustCompile(`(?i)\d{4}[-/]\d\d[-/]\d\d|\d+:\d\d(:\d\d)?([.,]\d+)?|\b(attempt|pid|rank)\W*\d+`)
+	// counter finds a number that is labelled as a step, or that ends the line.
+	counter = regexp.MustCompile(`(?i)(?:steps?|iter|iteration|epoch|checkpoint|ckpt|update)[-_=:#/ "']*\d[\d,]*| \d[\d,]*\W*$`)
+	// numberedFile may count steps, or may be a model's name, so it only tells apart lines that have a counter.
+	numberedFile = regexp.MustCompile(`\d+\.[a-z]{2,}\b`)
 )
 
 // stepDigest tells checkpoints apart by the counters on their line.
 func stepDigest(line string) string {
-	_, text := logscan.CutRank([]byte(line))
-	var steps []string
-	for _, groups := range counter.FindAllSubmatch(stamp.ReplaceAll(text, nil), -1) {
-		steps = append(steps, string(groups[1]))
-	}
+	line = stamp.ReplaceAllString(line, "")
+	steps := counter.FindAllString(line, -1)
 	if len(steps) == 0 {
 		return ""
 	}
-	return digest(steps...)
+	return digest(append(steps, numberedFile.FindAllString(line, -1)...)...)
 }
 
 func digest(parts ...string) string {

@@ -148,7 +148,7 @@ func (e Evidence) judge() Verdict {
 		return e.reported("node-failure")
 	case OutOfMemory:
 		if cause != nil && cause.Tier == tierUser {
-			return e.caused()
+			return e.caused(cause)
 		}
 		return e.reported("host-oom")
 	case Rejected:
@@ -158,8 +158,11 @@ func (e Evidence) judge() Verdict {
 	case BadSetup:
 		return e.quoting(e.failed(Diagnosis{Class: run.SubmitRejected, Action: run.Stop, Shared: true, Reason: "the job could not be set up"}, e.detail()))
 	case Lost:
+		if account := e.Findings.Scheduler; account != nil {
+			return e.caused(account)
+		}
 		if cause != nil && cause.conclusive() {
-			return e.caused()
+			return e.caused(cause)
 		}
 		return e.failed(Diagnosis{
 			Class: run.Lost, Action: run.Retry,
@@ -171,7 +174,7 @@ func (e Evidence) judge() Verdict {
 
 // conclusive reports whether the line alone would explain the end of a job.
 func (c *Cause) conclusive() bool {
-	return c.Tier == tierUser || c.Tier == tierScheduler || c.Tier == tierRoot && !c.Stale && !c.Final
+	return c.Tier == tierUser || c.Tier == tierRoot && !c.Stale && !c.Final
 }
 
 // hung blames a broken node or the user's own rule, if there is one. Any other error may have been caught
@@ -179,9 +182,9 @@ func (c *Cause) conclusive() bool {
 func (e Evidence) hung() Verdict {
 	reason := "the job printed nothing for " + brief(e.Hang)
 	evidence := e.Findings.LastLine
-	if cause := e.Findings.Cause; cause != nil && !cause.Stale && cause.Tier != tierScheduler {
+	if cause := e.Findings.Cause; cause != nil && !cause.Stale {
 		if cause.hardware() || cause.Tier == tierUser {
-			v := e.caused()
+			v := e.caused(cause)
 			v.Reason += ", and then " + reason
 			return v
 		}
@@ -198,18 +201,18 @@ func (e Evidence) exited() Verdict {
 	f, cause := e.Findings, e.Findings.Cause
 	crashed := !e.exitedZero()
 	switch {
-	case cause != nil && cause.Tier == tierScheduler:
-		return e.caused()
+	case f.Scheduler != nil:
+		return e.caused(f.Scheduler)
 	case e.Warned || f.StoppedEarly:
 		if crashed && cause != nil && cause.conclusive() {
-			return e.caused()
+			return e.caused(cause)
 		}
 		if f.StoppedEarly && !e.Warned {
 			return e.failed(Diagnosis{Class: run.TimeLimit, Action: run.Resume, Reason: diagnosis("stopped-early").Reason}, "")
 		}
 		return e.reported("time-limit")
 	case cause != nil && cause.conclusive():
-		return e.finished(e.caused())
+		return e.finished(e.caused(cause))
 	case e.Signal != "":
 		return e.unexplained("the job was stopped by SIG" + strings.TrimPrefix(e.Signal, "SIG"))
 	case len(f.Missing) > 0 && (!crashed || e.IgnoreExitCode && cause == nil):
@@ -217,7 +220,7 @@ func (e Evidence) exited() Verdict {
 	case e.ExitCode != nil && (*e.ExitCode == 126 || *e.ExitCode == 127) && (cause == nil || !cause.Shared):
 		return e.finished(e.failed(diagnosis("not-found"), f.LastLine))
 	case cause != nil:
-		v := e.caused()
+		v := e.caused(cause)
 		if v.Class == run.Unknown {
 			v.Reason += " (" + e.exit() + ")"
 		}
@@ -278,8 +281,10 @@ func (e Evidence) finished(v Verdict) Verdict {
 // reported gives the verdict of a built-in rule whose cause the scheduler reported, with the log's line for it, if any.
 func (e Evidence) reported(rule string) Verdict {
 	d, evidence, node := diagnosis(rule), e.detail(), e.FailedNode
-	if cause := e.Findings.Cause; cause != nil && cause.Class == d.Class {
-		evidence, node = cause.Line, cmp.Or(node, e.blamed(cause))
+	for _, cause := range []*Cause{e.Findings.Cause, e.Findings.Scheduler} {
+		if cause != nil && cause.Class == d.Class {
+			evidence, node = cause.Line, cmp.Or(node, e.blamed(cause))
+		}
 	}
 	if node == "" && len(e.Nodes) == 1 {
 		node = e.Nodes[0]
@@ -287,8 +292,7 @@ func (e Evidence) reported(rule string) Verdict {
 	return e.failed(d, evidence).on(node)
 }
 
-func (e Evidence) caused() Verdict {
-	cause := e.Findings.Cause
+func (e Evidence) caused(cause *Cause) Verdict {
 	return e.failed(cause.Diagnosis, cause.Line).on(e.blamed(cause))
 }
 
@@ -369,10 +373,14 @@ func Explain(log io.Reader, job *spec.Job) (Verdict, error) {
 		return Verdict{}, err
 	}
 	e := Evidence{Findings: reader.Findings(nil)}
-	if e.Findings.Cause == nil {
+	cause := e.Findings.Cause
+	if cause == nil || cause.Tier != tierUser {
+		cause = cmp.Or(e.Findings.Scheduler, cause)
+	}
+	if cause == nil {
 		return Verdict{State: run.Failed, Class: run.Unknown, Action: run.Retry, Allowance: Failures, Reason: "no rule matches this log"}, nil
 	}
-	v := e.caused()
-	v.Class = e.Findings.Cause.Class
+	v := e.caused(cause)
+	v.Class = cause.Class // a cancelled job's too
 	return v.signed(), nil
 }

@@ -70,7 +70,7 @@ type table struct {
 	causes *logscan.Set
 	ruleOf []int
 
-	aftermath, chained, progress, recovery, complaint *logscan.Set
+	aftermath, chained, aside, progress, warning, recovery, complaint *logscan.Set
 }
 
 //go:embed rules.yaml
@@ -83,22 +83,25 @@ var builtin = sync.OnceValue(func() *table {
 		aftermath: mustCompile(
 			`^(srun|slurmstepd)[\w.-]*: .*(tasks? [\d,-]+: |[Tt]erminat|Job step aborted|\*\*\* STEP|forcing job|got SIG)`,
 			`^wandb: |NCCL INFO |^frame #\d|^(Exception raised from|terminate called|Last error:)`,
-			`Traceback \(most recent|ChildFailedError|CalledProcessError: |Process(Raised|Exited)Exception|SignalException`,
+			`ChildFailedError|CalledProcessError: |Process(Raised|Exited)Exception|SignalException`,
 			`BrokenPipeError: \[Errno 32|^EOFError|closing signal SIG|elastic[./]|destroy_process_group|resource_tracker`,
 			`^(Root Cause \(first|Failures:|\S+ FAILED$|Terminated$)|CUDA_LAUNCH_BLOCKING|TORCH_USE_CUDA_DSA|HYDRA_FULL_ERROR`,
 			`CUDA kernel errors might be`,
 		),
-		// What announces an exception that only follows from an earlier one.
-		chained: mustCompile(`During handling of the above|was the direct cause of|Exception ignored (in|on)|Error in atexit|Exception in thread`),
+		// What announces an exception that wraps an earlier one, and one that does not end the program.
+		chained: mustCompile(`During handling of the above|was the direct cause of`),
+		aside:   mustCompile(`Exception ignored (in|on)|Error in atexit|Exception in thread`),
 		progress: mustCompile(
 			`(?i)(\b|_)(step|iter|iteration|epoch|loss)["':= \[]+\d`,
 			`(?i)training (is )?(done|complete|finished)|saved checkpoint|checkpoint saved|fit. stopped`,
 		),
-		recovery: mustCompile(
-			`(?i)(^|[ (\[])(warning|retrying|falling back|fall back|skipping|recovered|recovering|continuing|ignoring|optional|reducing|halving)\b`,
-			`[a-z]Warning: |\((caught|ignored|handled)\)|\b[Cc]aught (an? )?(ImportError|ModuleNotFoundError)|^\[NeMo W `,
+		// What plays an error down on its own line, and what says that the program goes on.
+		warning: mustCompile(
+			`(?i)(^|[ (\[])(warning|optional)\b`, `[a-z]Warning: |^\[NeMo W `,
+			`\((caught|ignored|handled)\b|\b[Cc]aught (an? )?(ImportError|ModuleNotFoundError)`,
 		),
-		complaint: mustCompile(`(?i)\b(error|fatal|failed|panic|abort(ed|ing))\b`),
+		recovery:  mustCompile(`(?i)(^|[ (\[])(retrying|fall(ing)? back|skipping|recovered|recovering|continuing|ignoring|reducing|halving)\b`),
+		complaint: mustCompile(`(?i)\b(error|fatal|failed|panic|abort(ed|ing)|no such|not found|cannot|could not|unable to|invalid|corrupt(ed)?|denied)\b`),
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(rulesYAML))
 	decoder.KnownFields(true)

@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 	"unicode"
 
@@ -38,6 +39,12 @@ type clue struct {
 
 func (c *clue) fresh() bool { return c.rule != nil && !c.stale }
 
+// vague reports whether the line shows where the program died, but no cause that a rule knows.
+func (c *clue) vague() bool { return c.rule.Class == run.Unknown }
+
+// doubtful reports whether the error may just have been printed in passing.
+func (c *clue) doubtful() bool { return c.rule.Final && !c.raised }
+
 // outlive records that the program went on. An error that it might have caught is then forgotten.
 // Any other is kept as a last resort: the lines may have come from other ranks.
 func (c *clue) outlive() {
@@ -51,10 +58,20 @@ func (c *clue) outlive() {
 // Order is known only within a file, so this is where caught errors are told from final ones.
 type trail struct {
 	scheduler, cause, fallout clue
-	// inTraceback and chained describe the exception that comes next.
-	inTraceback, chained bool
-	tail                 []byte
+	coming                    omen
+	// tail holds at least the last tailSize bytes.
+	tail []byte
 }
+
+// omen is what the lines since the last clue say of the next exception. A greater one overrides a lesser.
+type omen int
+
+const (
+	noTraceback omen = iota
+	newTraceback
+	chainedTraceback
+	asideTraceback
+)
 
 func (t *trail) read(block logscan.Block) {
 	rules, done := builtin(), 0
@@ -64,38 +81,45 @@ func (t *trail) read(block logscan.Block) {
 		}
 		t.follow(block.Text[done:m.Offset])
 		done = m.Offset + len(m.Line) + 1
-		t.note(m, endsTraceback(m, block.Text[:m.Offset], t.tail))
+		t.note(m, block.Text[:m.Offset])
 	})
 	t.follow(block.Text[done:])
-	if len(block.Text) >= tailSize {
-		t.tail = t.tail[:0]
+	if len(t.tail)+len(block.Text) > 2*tailSize {
+		t.tail = append(t.tail[:0], suffix(t.tail, max(tailSize-len(block.Text), 0))...)
 	}
-	if t.tail = append(t.tail, lastLines(block.Text)...); len(t.tail) > 2*tailSize {
-		t.tail = append(t.tail[:0], lastLines(t.tail)...)
-	}
+	t.tail = append(t.tail, suffix(block.Text, tailSize)...)
 }
 
-// lastLines gives the lines that reach into the last tailSize bytes.
-func lastLines(text []byte) []byte {
-	return text[bytes.LastIndexByte(text[:max(len(text)-tailSize, 0)], '\n')+1:]
+func suffix(text []byte, n int) []byte { return text[max(len(text)-n, 0):] }
+
+// lastLines gives the whole lines among the last n bytes of text.
+func lastLines(text []byte, n int) []byte {
+	if len(text) >= n {
+		_, text, _ = bytes.Cut(suffix(text, n), []byte{'\n'})
+	}
+	return text
 }
 
 // endsTraceback reports whether a line stands at the margin below an indented one, as an exception does.
-func endsTraceback(m logscan.Match, before, earlier []byte) bool {
-	if before = bytes.TrimRight(before, "\n"); len(before) == 0 {
-		before = bytes.TrimRight(lastLines(earlier), "\n")
+// before is the text ahead of it in its block.
+func (t *trail) endsTraceback(line, before []byte) bool {
+	const reach = 1 << 10
+	if len(before) < reach {
+		before = slices.Concat(suffix(t.tail, reach), before)
 	}
+	before = bytes.TrimRight(lastLines(before, reach), "\n")
 	_, previous := logscan.CutRank(before[bytes.LastIndexByte(before, '\n')+1:])
-	_, text := logscan.CutRank(m.Line)
-	return indented(previous) && !indented(text)
+	return indented(previous) && !indented(line)
 }
 
 func indented(text []byte) bool {
 	return bytes.HasPrefix(text, []byte("  ")) || bytes.HasPrefix(text, []byte("\t"))
 }
 
+var exceptionLine = regexp.MustCompile(`^[\w.]+Error: `)
+
 // note weighs a line on which a rule fired against the clues so far.
-func (t *trail) note(m logscan.Match, raised bool) {
+func (t *trail) note(m logscan.Match, before []byte) {
 	rules := builtin()
 	order := rules.ruleOf[m.Pattern]
 	r := &rules.rules[order]
@@ -103,13 +127,16 @@ func (t *trail) note(m logscan.Match, raised bool) {
 	if r.Name == "exception" && rules.aftermath.Matches(text) {
 		return
 	}
-	catchable := r.Tier != tierScheduler && !r.hardware() && !raised && (r.Final || r.Tier != tierFallout)
-	if catchable && rules.recovery.Matches(text) {
-		return
+	raised, excused := t.endsTraceback(text, before), false
+	if !raised && r.Tier != tierScheduler && !r.hardware() && (r.Final || r.Tier != tierFallout) {
+		// An exception's own message may give advice in the same words, so a root cause must also be outlived.
+		if excused = rules.warning.Matches(text) || rules.recovery.Matches(text); excused && (r.Final || !exceptionLine.Match(text)) {
+			return
+		}
 	}
 	names := rules.causes.GroupNames(m.Pattern)
 	next := clue{
-		rule: r, order: order, line: string(m.Line), at: m.Start(), rank: string(rank), raised: raised,
+		rule: r, order: order, line: string(m.Line), at: m.Start(), rank: string(rank), raised: raised, excused: excused,
 		node: string(m.Group(slices.Index(names, "node"))),
 		what: string(bytes.TrimRight(m.Group(slices.Index(names, "what")), ": ")),
 	}
@@ -129,32 +156,34 @@ func (t *trail) note(m logscan.Match, raised bool) {
 			t.cause.ordinary, t.cause.lines = 0, 0
 		}
 	}
-	t.inTraceback, t.chained = false, false
+	t.coming = noTraceback
 }
 
 // replaces reports whether a later cause is a better one than the cause so far. As a rule the first is the root.
 func (t *trail) replaces(next *clue) bool {
 	first := &t.cause
-	vague := next.rule.Class == run.Unknown
-	sameRank := next.rank == first.rank
+	sameProcess, sameRule := next.rank == first.rank, next.rule == first.rule
 	switch {
-	case next.rule.Name == "killed" && first.fresh() && (first.raised || !first.rule.Final):
-		return false // launchers kill the ranks that are left
 	case !first.fresh():
 		return true
-	case first.rule.hardware():
-		return false
-	case next.rule.hardware(), first.excused:
+	case first.rule.hardware() || next.rule.hardware():
+		return !first.rule.hardware()
+	case next.rule.Name == "killed":
+		return first.doubtful() // launchers kill the ranks that are left
+	case first.excused:
 		return true
-	case t.chained:
+	case next.vague() && (!sameProcess || t.coming == asideTraceback):
+		return first.doubtful() && next.raised && !sameProcess
+	case t.coming >= chainedTraceback:
 		// The last exception of a chain is the one that got out, but the first may say more.
-		return first.rule.Class == run.Unknown && (!vague || sameRank) || first.rule.Final && !next.rule.Final
-	case t.inTraceback && next.raised && sameRank && next.rule != first.rule:
+		return first.vague() || first.rule.Final && !next.rule.Final
+	case t.coming == newTraceback && next.raised && sameProcess:
 		return true // the process lived to fail again
-	case first.rule.Final:
-		return next.rule != first.rule && (!vague || sameRank) && (next.rule.Tier == tierRoot || !first.raised) || vague && first.rule == next.rule && sameRank
+	case first.doubtful():
+		return !sameRule || sameProcess
 	}
-	return first.rule.Tier == tierSuspect && next.rule.Tier == tierRoot && !next.rule.Final
+	// Of two deaths, prefer the one that says why.
+	return next.rule.Tier == tierRoot && (first.rule.Tier == tierSuspect || first.rule.Final) && !next.rule.Final
 }
 
 // follow reads the lines after a clue for signs that the program went on. It costs nothing while no clue is fresh.
@@ -165,9 +194,8 @@ func (t *trail) follow(text []byte) {
 		if line, text, _ = bytes.Cut(text, []byte{'\n'}); len(line) == 0 {
 			continue
 		}
-		rank, own := logscan.CutRank(line)
-		t.inTraceback = t.inTraceback || bytes.Contains(own, []byte("Traceback (most recent"))
-		t.chained = t.chained || rules.chained.Matches(own)
+		rank, own := logscan.CutRank(line[:min(len(line), dumpSize)])
+		t.coming = max(t.coming, omenOf(own))
 		progress := isProgress(own)
 		ordinary := progress || isMessage(own)
 		excuse := ordinary && rules.recovery.Matches(own)
@@ -188,8 +216,20 @@ func (t *trail) follow(text []byte) {
 		}
 	}
 	if !t.cause.fresh() && !t.fallout.fresh() {
-		t.inTraceback, t.chained = false, false
+		t.coming = noTraceback
 	}
+}
+
+func omenOf(text []byte) omen {
+	switch rules := builtin(); {
+	case rules.aside.Matches(text):
+		return asideTraceback
+	case rules.chained.Matches(text):
+		return chainedTraceback
+	case bytes.Contains(text, []byte("Traceback (most recent")):
+		return newTraceback
+	}
+	return noTraceback
 }
 
 // isBar spots progress bars, which are drawn once more as a program dies.
@@ -204,13 +244,18 @@ func isProgress(text []byte) bool {
 
 // isMessage reports whether a line says something of its own, unlike a traceback's frames or a launcher's summary.
 func isMessage(text []byte) bool {
-	rules := builtin()
-	return !indented(text) && bytes.ContainsFunc(text, unicode.IsLetter) && !rules.aftermath.Matches(text) && !rules.chained.Matches(text)
+	return !indented(text) && bytes.ContainsFunc(text, unicode.IsLetter) && !builtin().aftermath.Matches(text) && omenOf(text) == noTraceback
+}
+
+// isComplaint reports whether a line reads like an error, though no rule may know it.
+func isComplaint(line string) bool {
+	_, text := logscan.CutRank([]byte(line))
+	return builtin().complaint.Matches(text) && !isProgress(text) && !builtin().warning.Matches(text)
 }
 
 // lastWords gives the last line that says something, and whether the log's end shows training at work.
 func (t *trail) lastWords() (last string, training bool) {
-	for line := range bytes.SplitSeq(lastLines(t.tail), []byte{'\n'}) {
+	for line := range bytes.SplitSeq(lastLines(t.tail, tailSize), []byte{'\n'}) {
 		_, text := logscan.CutRank(line)
 		if len(text) == 0 || len(line) >= dumpSize {
 			continue
