@@ -83,7 +83,10 @@ func Isolate() []string {
 		"TEMPORAL_TLS_CLIENT_CERT_PATH", "TEMPORAL_TLS_CLIENT_KEY_PATH", "TEMPORAL_TLS_SERVER_CA_CERT_PATH",
 		"LEPTON_WORKSPACE_ID", "LEPTON_WORKSPACE_TOKEN", "LEPTON_WORKSPACE_ORIGIN_URL", "KAG_PROJECT_ID",
 	} {
-		env = append(env, name+"=")
+		// To Temporal's client even an empty TLS variable asks for TLS, so none is added.
+		if os.Getenv(name) != "" {
+			env = append(env, name+"=")
+		}
 	}
 	return env
 }
