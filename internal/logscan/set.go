@@ -126,6 +126,7 @@ func (s *Set) Find(block Block, visit func(Match)) {
 func (s *Set) Matches(line []byte) (found bool) {
 	var room [8]candidate
 	for _, c := range s.candidates(line, room[:0]) {
+		c.count = 1
 		if s.patterns[c.pattern].find(line, c, func([]int) { found = true }); found {
 			break
 		}

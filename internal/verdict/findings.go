@@ -100,6 +100,10 @@ func (r *Reader) Findings(redact func(string) string) Findings {
 	if found.Cause = best.cause(where.node, redact); where.stream == Launcher {
 		found.Cause.Rank = -1
 	}
+	// Such an error belongs to start-up. As training began, it may have been caught, so don't give up on its word.
+	if d := &found.Cause.Diagnosis; training && d.Final && d.Shared {
+		d.Action, d.Allowance, d.Shared = run.Retry, Failures, false
+	}
 	return found
 }
 

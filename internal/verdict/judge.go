@@ -219,7 +219,7 @@ func (e Evidence) exited() Verdict {
 		return e.unmarked()
 	case e.ExitCode != nil && (*e.ExitCode == 126 || *e.ExitCode == 127) && (cause == nil || !cause.Shared):
 		return e.finished(e.failed(diagnosis("not-found"), f.LastLine))
-	case cause != nil:
+	case cause != nil && !e.shellWentOn(cause):
 		v := e.caused(cause)
 		if v.Class == run.Unknown {
 			v.Reason += " (" + e.exit() + ")"
@@ -227,6 +227,11 @@ func (e Evidence) exited() Verdict {
 		return e.finished(v)
 	}
 	return e.finished(e.unexplained("the job failed with " + e.exit()))
+}
+
+// shellWentOn reports whether a missing command was not the end: that would have been the last line, or exit code 127.
+func (e Evidence) shellWentOn(cause *Cause) bool {
+	return strings.HasSuffix(cause.Line, "command not found") && cause.Line != e.Findings.LastLine && (e.ExitCode == nil || *e.ExitCode != 127)
 }
 
 // exit describes the exit code, and the signal that a shell would have meant by it.

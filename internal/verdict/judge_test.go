@@ -56,6 +56,8 @@ func TestJudge(t *testing.T) {
 		"caught, steps on stdout": {plain, exit(1), logs{{Stdout, 0, step}, {Stderr, 0, traceback + noModule + watchdog}}, "failed network retry", "Watchdog"},
 		"caught root, complaint":  {plain, exit(1), logs{{Stdout, 0, oom + step}, {Stderr, 0, "fatal: no dataset\n"}}, "failed unknown retry", "no dataset"},
 		"caught root, last words": {plain, exit(3), logs{{Stderr, 0, oom + step + "no such dataset\n"}}, "failed unknown retry", "no such dataset"},
+		"import error, yet steps": {plain, exit(1), logs{{Stdout, 0, step}, {Stderr, 0, traceback + noModule}}, "failed program-error retry", "apex"},
+		"shell went on":           {plain, exit(2), stderr("sh: module: command not found\nbad thing\n"), "failed unknown retry", "bad thing"},
 		"own rule first":          {ruled, exit(1), stderr(oom), "failed mine retry", "CUDA"},
 		"own rules in order":      {ruled, exit(1), logs{{Stderr, 0, oom}, {Stderr, 1, "bad mount\n"}}, "failed mount exclude b", "bad mount"},
 		"own rule, success":       {ruled, exit(0), stderr(oom), "succeeded", ""},
