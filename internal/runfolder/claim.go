@@ -1,0 +1,95 @@
+package runfolder
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// Claim says who may run an attempt. It is a symbolic link, because creating one is atomic together
+// with its content, on NFS too. The first claim stands for ever.
+type Claim struct {
+	// Batch, Index and ID identify the scheduler's job. They are empty if the claim is withdrawn.
+	Batch string
+	Index int
+	ID    string
+	At    time.Time
+}
+
+const withdrawn = "withdrawn"
+
+// Withdrawn reports whether the worker took the claim, so that the attempt never runs.
+func (c Claim) Withdrawn() bool { return c.ID == "" }
+
+// Claim reads the claim. It is nil while nobody has made one.
+func (a Attempt) Claim() (*Claim, error) {
+	info, err := os.Lstat(a.File(claimFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	owner, err := os.Readlink(a.File(claimFile))
+	if err != nil {
+		return nil, err
+	}
+	claim := &Claim{At: info.ModTime()}
+	if owner != withdrawn {
+		if _, err := fmt.Sscanf(owner, "%s %d %s", &claim.Batch, &claim.Index, &claim.ID); err != nil {
+			return nil, fmt.Errorf("%s: %w", a.File(claimFile), err)
+		}
+	}
+	return claim, nil
+}
+
+// Withdraw takes the claim unless a job has it, and returns the claim that stands.
+func (a Attempt) Withdraw() (*Claim, error) { return a.claim(withdrawn) }
+
+// ClaimFor makes the claim on behalf of a job that can't reach this disk, and returns the claim that stands.
+func (a Attempt) ClaimFor(batch string, index int, id string) (*Claim, error) {
+	return a.claim(fmt.Sprintf("%s %d %s", batch, index, id))
+}
+
+func (a Attempt) claim(owner string) (*Claim, error) {
+	if err := os.MkdirAll(string(a), 0o755); err != nil {
+		return nil, err
+	}
+	// NFS can report a failure to the winner, so only reading the claim back tells who won.
+	failure := os.Symlink(owner, a.File(claimFile))
+	claim, err := a.Claim()
+	if claim == nil {
+		return nil, errors.Join(failure, err)
+	}
+	return claim, nil
+}
+
+// Revoke tells a running script to stop its tasks. It reaches those that the scheduler has lost touch with.
+func (a Attempt) Revoke() error {
+	return os.WriteFile(a.File(revokedFile), nil, 0o644)
+}
+
+// Pulse is when the script last showed that it is alive, by the file system's clock. It is zero if it never did.
+func (a Attempt) Pulse() time.Time {
+	info, err := os.Stat(a.File(pulseFile))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+// RemoveSecrets deletes the files that can hold a secret's value. The script does so too, unless it is killed.
+func (a Attempt) RemoveSecrets() error {
+	entries, err := os.ReadDir(string(a))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		if secret, _ := filepath.Match(SecretsFile+"*", entry.Name()); secret {
+			err = errors.Join(err, os.RemoveAll(a.File(entry.Name())))
+		}
+	}
+	return err
+}

@@ -1,0 +1,278 @@
+# shellcheck shell=bash disable=SC2016,SC2154  # the header above sets the ty_ variables
+# The scheduler runs ty_launch, which starts ty_task for each rank, which runs the job's commands.
+# A fork costs about a millisecond, so the usual path keeps to builtins. It works on bash 3.2.
+
+# A backend may replace the functions from here to ty_start.
+
+# ty_claim OWNER: succeeds for the first caller alone. NFS can report a failure to the winner, so read it back.
+ty_claim() {
+	ln -sn -- "$1" "$ty_dir/claim" 2>/dev/null && return
+	[[ -L $ty_dir/claim ]] || { ln -sn -- "$1" "$ty_dir/claim" || exit 1; }
+	[[ $(readlink -- "$ty_dir/claim") == "$1" ]]
+}
+
+# ty_code: makes the job's own copy of the code, which later attempts find as it was left.
+ty_code() {
+	[[ -n $ty_snapshot && ! -e $ty_copied ]] || return 0
+	cp -RPp -- "$ty_snapshot/." "$ty_work" && : >"$ty_copied"
+}
+
+# ty_announce: tells the worker to look at this attempt.
+ty_announce() { : 2>/dev/null >"$ty_inbox"; }
+
+# ty_tick: runs about once a second beside each task, and fails when the task must stop.
+ty_tick() {
+	((ty_rank)) || : 2>/dev/null >"$ty_dir/pulse"
+	[[ ! -e $ty_dir/revoked ]]
+}
+
+# ty_processes: prints "PID PARENT" for every process.
+ty_processes() {
+	local file stat
+	for file in /proc/[0-9]*/stat; do
+		read -r stat 2>/dev/null <"$file" || continue
+		stat=${stat##*) ? }
+		echo "${file//[^0-9]/} ${stat%% *}"
+	done
+}
+
+# ty_start: runs this launcher's tasks, and leaves the exit status in ty_status.
+ty_start() {
+	local node task pid worst=0
+	if ((ty_nodes * ty_tasks == ty_launchers)); then
+		ty_task "$ty_launcher" 0
+		return
+	fi
+	for ((node = ty_launcher; node < ty_nodes; node += ty_launchers)); do
+		for ((task = 0; task < ty_tasks; task++)); do
+			(ty_task "$node" "$task") &
+			ty_children+=($!)
+		done
+	done
+	for pid in "${ty_children[@]}"; do
+		ty_wait "$pid"
+		((worst)) || worst=$ty_status
+	done
+	ty_status=$worst
+}
+
+# ty_launch OWNER: the whole life of an attempt on one launcher.
+ty_launch() {
+	ty_children=() ty_signal='' ty_status=1
+	ty_trap ty_relay
+	ty_claim "$1" || exit 0
+	if ((ty_limit)); then export TRAINYARD_DEADLINE=$(($(date +%s) + ty_limit)); fi
+	export MASTER_ADDR=${ty_master:-$HOSTNAME}
+	ty_announce
+	if ty_code && ty_link && mkdir -p -- "$ty_output" "$ty_cwd" && [[ -z $ty_signal ]]; then ty_start; fi
+	# The first task to fail is the cause. The others were stopped because of it.
+	if [[ -s $ty_dir/failed ]]; then read -r ty_status <"$ty_dir/failed"; fi
+	set -- "$ty_dir"/secrets*
+	if [[ -e $1 ]]; then rm -f -- "$@"; fi
+	ty_record >"$ty_dir/exit.$ty_launcher"
+	ty_announce
+	exit "$ty_status"
+}
+
+ty_link() {
+	local link
+	for link in "${ty_links[@]}"; do
+		[[ -e $ty_work/$link || -L $ty_work/$link ]] && continue
+		mkdir -p -- "$(dirname -- "$ty_work/$link")" && ln -s -- "$ty_source/$link" "$ty_work/$link" || return
+	done
+}
+
+ty_record() {
+	printf '%s\n' "format $ty_format" "exit $ty_status" "signal $ty_signal" "nodes ${ty_hosts:-$HOSTNAME}"
+	if [[ -e $ty_dir/warned ]]; then echo warned; fi
+	if [[ -e $ty_dir/timed-out ]]; then echo timed-out; fi
+	# A task that exits 0 when it is stopped has not finished.
+	if [[ -e $ty_dir/stopped ]] && ((ty_status == 0)); then echo "signal TERM"; fi
+	wc -c "$ty_dir"/node-*.std* 2>/dev/null
+	echo end
+}
+
+# ty_trap HANDLER: notes each signal, so that ty_wait carries on, and passes its name to HANDLER.
+ty_trap() {
+	local name
+	# shellcheck disable=SC2064  # the names are meant to expand now
+	for name in USR1 USR2; do trap "ty_woken=1; $1 $name" "$name"; done
+	# shellcheck disable=SC2064
+	for name in TERM INT HUP; do trap "ty_woken=1 ty_signal=$name; $1 TERM" "$name"; done
+}
+
+ty_relay() { kill -s "$1" "${ty_children[@]}" 2>/dev/null; }
+
+ty_wait() {
+	ty_woken=1
+	while [[ $ty_woken ]]; do
+		ty_woken=
+		wait "$1" 2>/dev/null
+		ty_status=$?
+	done
+}
+
+# ty_task NODE LOCAL_RANK: runs one copy of the job's commands in a process group of its own, beside a watchdog.
+ty_task() {
+	local watchdog patience=20 supervisor=${BASHPID:-$$}
+	ty_rank=$(($1 * ty_tasks + $2)) ty_command='' ty_stopper=''
+	export NODE_RANK=$1 LOCAL_RANK=$2
+	ty_trap ty_forward
+	set -m
+	"$BASH" -c '. "$1"; shift; ty_enter; eval "$ty_setup"; ty_share; eval "$ty_main"' job "$ty_script" \
+		</dev/null >>"$ty_dir/node-$1.stdout" 2>>"$ty_dir/node-$1.stderr" &
+	ty_command=$!
+	ty_watch "$supervisor" 3>&- &
+	watchdog=$!
+	set +m
+	if [[ $ty_signal ]]; then ty_terminate & ty_stopper=$!; fi
+	ty_wait "$ty_command"
+	if [[ $ty_signal ]]; then : 2>/dev/null >"$ty_dir/stopped"; fi
+	if ((ty_nodes * ty_tasks > 1)); then ty_tell_others; fi
+	# Give what the commands left behind, such as a tee, a moment to finish.
+	while ((patience--)) && kill -0 -- "-$ty_command" 2>/dev/null; do sleep 0.1; done
+	disown -a
+	kill -KILL -- "-$ty_command" "-$watchdog" $ty_stopper 2>/dev/null
+	return "$ty_status"
+}
+
+ty_tell_others() {
+	if ((ty_status)); then
+		(set -C && echo "$ty_status" >"$ty_dir/failed") 2>/dev/null
+	elif ((LOCAL_RANK == 0)) && [[ $ty_setup && ! -e $ty_dir/secrets-setup.$NODE_RANK ]]; then
+		echo exit >"$ty_dir/secrets-setup.$NODE_RANK"
+	fi
+}
+
+# ty_forward SIGNAL: passes a signal on, unless the scheduler has sent it to every process already.
+ty_forward() {
+	[[ $ty_command && " $ty_broadcast " != *" $1 "* ]] || return 0
+	if [[ $1 != TERM ]]; then
+		ty_deliver "$1"
+	elif [[ -z $ty_stopper ]]; then
+		ty_terminate &
+		ty_stopper=$!
+	fi
+}
+
+# ty_watch SUPERVISOR: keeps the time limit, sends the checkpoint signal, and stops a task that must not go on.
+ty_watch() {
+	local left=0 warning=$ty_warning
+	trap '' TERM INT HUP USR1 USR2
+	if ((ty_limit)); then left=$((TRAINYARD_DEADLINE - $(date +%s))); fi
+	SECONDS=0
+	while sleep 1; kill -0 "$1" 2>/dev/null && ty_tick && [[ ! -e $ty_dir/failed ]]; do
+		if [[ $warning ]] && ((SECONDS >= left - ty_before)); then
+			: >"$ty_dir/warned"
+			ty_deliver "$warning"
+			warning=
+		fi
+		if ((ty_enforce && SECONDS >= left)); then
+			: >"$ty_dir/timed-out"
+			break
+		fi
+	done
+	: 2>/dev/null >"$ty_dir/stopped"
+	ty_terminate
+}
+
+# ty_terminate: asks the commands and all that they started to end, and kills them if they don't.
+ty_terminate() {
+	local family patience=$ty_grace
+	ty_family
+	kill -TERM "${family[@]}" 2>/dev/null
+	while ((patience--)) && kill -0 -- "-$ty_command" 2>/dev/null; do sleep 1; done
+	ty_family
+	kill -KILL -- "-$ty_command" "${family[@]}" 2>/dev/null
+}
+
+# ty_family: sets "family" to the commands' shell and its descendants, which can have left its process group.
+ty_family() {
+	local pid parent i children=()
+	while read -r pid parent; do children[parent]+=" $pid"; done < <(ty_processes)
+	family=("$ty_command")
+	for ((i = 0; i < ${#family[@]}; i++)); do
+		for pid in ${children[family[i]]}; do family+=("$pid"); done
+	done
+}
+
+# ty_deliver SIGNAL: signals the processes that handle it. It would kill the others, such as a tee or torchrun.
+# Shells seem to handle every signal once they have an EXIT trap, so they count only if no program does.
+ty_deliver() {
+	local family pid key value name programs=() shells=() bit=$(($(kill -l "$1") - 1))
+	ty_family
+	for pid in "${family[@]}"; do
+		while read -r key value; do
+			[[ $key == Name: ]] && name=$value
+			[[ $key == SigCgt: ]] && ((16#${value: -8} >> bit & 1)) || continue
+			if [[ $name == bash || $name == *.sh ]]; then shells+=("$pid"); else programs+=("$pid"); fi
+		done 2>/dev/null <"/proc/$pid/status" || programs+=("$pid")
+	done
+	((${#programs[@]})) || programs=("${shells[@]}")
+	kill -s "$1" "${programs[@]}" 2>/dev/null
+}
+
+# The rest runs in the shell of the job's own commands.
+
+ty_enter() {
+	local name
+	ty_environment
+	cd -- "$ty_cwd" || exit
+	ty_shell
+	[[ $ty_setup ]] && ((ty_tasks > 1)) || return 0
+	# One task on each node runs the setup. The others take over what it changed.
+	ty_changes=$ty_dir/secrets-setup.$NODE_RANK
+	if ((LOCAL_RANK)); then
+		until [[ -e $ty_changes ]]; do sleep 0.1; done
+		ty_setup='. "$ty_changes"'
+	else
+		ty_exported=$(compgen -e)
+		for name in $ty_exported; do printf -v "ty_was_$name" '=%s' "${!name}"; done
+	fi
+}
+
+ty_share() {
+	[[ ${ty_exported-} ]] || return 0
+	(
+		set +eux
+		umask 077
+		IFS=$'\n'
+		{
+			for name in $ty_exported; do [[ ${!name+set} ]] || echo "unset $name"; done
+			for name in $(compgen -e); do
+				was=ty_was_$name
+				[[ ${!was} == "=${!name}" ]] || printf 'export %s=%q\n' "$name" "${!name}"
+			done
+			printf 'cd -- %q\n' "$PWD"
+		} >"$ty_changes.new" && mv -- "$ty_changes.new" "$ty_changes"
+	)
+}
+
+# The traps keep this shell alive while the program that it waits for deals with a signal.
+ty_shell() {
+	trap : USR1 USR2
+	trap 'exit 143' TERM
+	# shellcheck disable=SC2317  # called by the job
+	declare -F module >/dev/null || type -P module >/dev/null || module() { ty_load_module "$@"; }
+	# shellcheck disable=SC2317
+	[[ -z ${CONDA_EXE-} ]] || conda() {
+		unset -f conda
+		eval "$("$CONDA_EXE" shell.bash hook)" && conda "$@"
+	}
+	set -eo pipefail
+}
+
+# "module" is a shell function, which only login shells have.
+ty_load_module() {
+	local init
+	for init in "${MODULESHOME:-/usr/share/modules}/init/bash" /etc/profile.d/*lmod.sh /etc/profile.d/*modules.sh; do
+		[[ -r $init ]] || continue
+		unset -f module
+		# shellcheck disable=SC1090
+		. "$init" || :
+		module "$@"
+		return
+	done
+	echo "module: command not found" >&2
+	return 127
+}
