@@ -1,10 +1,13 @@
 package server
 
 import (
+	"crypto/rand"
 	"crypto/subtle"
+	"encoding/base64"
 	"io/fs"
 	"net/http"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -37,20 +40,21 @@ func (s *session) handler() (http.Handler, error) {
 	}
 	pages = http.NewCrossOriginProtection().Handler(pages)
 	cookieName := "trainyard-" + s.info.UI[strings.LastIndex(s.info.UI, ":")+1:]
-	valid := func(token string) bool { return subtle.ConstantTimeCompare([]byte(token), []byte(s.info.token)) == 1 }
+	cookieValue := rand.Text() // Not the token, which also opens the commands' paths.
+	same := func(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
-		hasCookie := slices.ContainsFunc(r.CookiesNamed(cookieName), func(c *http.Cookie) bool { return valid(c.Value) })
+		hasCookie := slices.ContainsFunc(r.CookiesNamed(cookieName), func(c *http.Cookie) bool { return same(c.Value, cookieValue) })
 		switch {
 		case !isLoopback(r.Host):
 			http.Error(w, "Open this page as 127.0.0.1 or localhost.", http.StatusForbidden)
-		case valid(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")):
+		case same(r.Header.Get("Authorization"), "Bearer "+s.info.token):
 			s.command(w, r)
-		case r.Method == http.MethodGet && query.Has(tokenParam) && (hasCookie || valid(query.Get(tokenParam))):
+		case r.Method == http.MethodGet && query.Has(tokenParam) && (hasCookie || same(query.Get(tokenParam), s.info.token)):
 			// Lax lets a link in a chat message open a page. The redirect takes the token out of the address bar.
 			http.SetCookie(w, &http.Cookie{
-				Name: cookieName, Value: s.info.token, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode,
+				Name: cookieName, Value: cookieValue, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode,
 			})
 			query.Del(tokenParam)
 			target := "/" + strings.TrimLeft(r.URL.EscapedPath(), "/") + "?" + query.Encode()
@@ -61,6 +65,7 @@ func (s *session) handler() (http.Handler, error) {
 		case r.Method != http.MethodGet && (r.Method != http.MethodPost || !browserWrites.MatchString(r.URL.EscapedPath())):
 			http.Error(w, "The UI can cancel and terminate runs. For anything else use `trainyard`.", http.StatusForbidden)
 		default:
+			r.Header.Del("X-HTTP-Method-Override") // The API's router would obey it.
 			pages.ServeHTTP(w, r)
 		}
 	}), nil
@@ -94,10 +99,14 @@ func (s *session) command(w http.ResponseWriter, r *http.Request) {
 
 // temporalUI mounts the UI's routes. Its own server would open a port with no guard.
 func temporalUI(info Info) (http.Handler, error) {
-	pem := info.folder.path(keyFile)
+	data, err := os.ReadFile(info.folder.path(keyFile))
+	if err != nil {
+		return nil, err
+	}
+	pem := base64.StdEncoding.EncodeToString(data)
 	config, err := uiconfig.NewConfigProviderWithRefresh(&uiconfig.Config{
 		TemporalGRPCAddress: info.Address,
-		TLS:                 uiconfig.TLS{CaFile: pem, CertFile: pem, KeyFile: pem, ServerName: loopback, EnableHostVerification: true},
+		TLS:                 uiconfig.TLS{CaData: pem, CertData: pem, KeyData: pem, ServerName: loopback, EnableHostVerification: true},
 		EnableUI:            true,
 		DefaultNamespace:    Namespace,
 		DisableNewsFetch:    true,

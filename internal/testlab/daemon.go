@@ -43,7 +43,13 @@ func daemon(t testing.TB, dir string, ready func() bool, program string, args ..
 		t.Fatal(err)
 	}
 	defer func() { _ = log.Close() }()
-	cmd := exec.Command(program, args...)
+	// The server is killed when its input closes, which happens even if the test is killed.
+	const leash = `"$@" & server=$!; { read -r; kill -9 $server; } <&0 & wait $server`
+	cmd := exec.Command("bash", append([]string{"-c", leash, "bash", program}, args...)...)
+	input, err := cmd.StdinPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
 	cmd.Env = append([]string{"HOME=" + dir, "TMPDIR=" + dir}, Isolate()...)
 	if err := cmd.Start(); err != nil {
@@ -56,7 +62,7 @@ func daemon(t testing.TB, dir string, ready func() bool, program string, args ..
 	}()
 	up := false
 	t.Cleanup(func() {
-		_ = cmd.Process.Kill()
+		_ = input.Close()
 		<-exited
 		if !up {
 			output, _ := os.ReadFile(log.Name())
