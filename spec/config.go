@@ -6,7 +6,7 @@ type Config struct {
 	Clusters       map[string]*Cluster `yaml:"clusters"`
 	Notify         map[string]Channel  `yaml:"notify"`
 	// MaxSnapshot caps the size of the frozen code.
-	MaxSnapshot Size `yaml:"max_snapshot"`
+	MaxSnapshot Size `yaml:"max_snapshot" default:"1GiB"`
 	// UI is the address of a team's Temporal UI, for links.
 	UI string `yaml:"ui"`
 }
@@ -14,13 +14,17 @@ type Config struct {
 // Cluster is a place where jobs run. It survives a round trip through JSON.
 type Cluster struct {
 	Name    string  `yaml:"-"`
-	Backend Backend `yaml:"backend"`
+	Backend Backend `yaml:"backend" oneof:"local slurm kubernetes lepton kag"`
 	// Root holds snapshots, logs and outputs, on the worker's disk.
-	Root    string            `yaml:"root"`
+	Root    string            `yaml:"root" path:"true"`
 	MaxJobs int               `yaml:"max_jobs"`
 	Store   Store             `yaml:"store"`
 	Secrets map[string]Source `yaml:"secrets"`
-	Slurm   Slurm             `yaml:"slurm"`
+	// Defaults is what the cluster lays under each job file.
+	Defaults Defaults `yaml:"defaults"`
+
+	// A backend's section has the backend's name, here and in Job.
+	Slurm Slurm `yaml:"slurm"`
 }
 
 // Backend is a kind of cluster.
@@ -44,7 +48,7 @@ type Store struct {
 	JobEndpoint string `yaml:"job_endpoint"`
 	Region      string `yaml:"region"`
 	// Credentials is a JSON file, used instead of the AWS credential chain.
-	Credentials string `yaml:"credentials"`
+	Credentials string `yaml:"credentials" path:"true"`
 }
 
 // Source says where a value is found. Exactly one field is set. Plain text in the config gives
@@ -52,7 +56,7 @@ type Store struct {
 type Source struct {
 	Text string `yaml:"-"`
 	Env  string `yaml:"env"`
-	File string `yaml:"file"`
+	File string `yaml:"file" path:"true"`
 }
 
 // Channel is a way to tell someone. Exactly one of Slack, Webhook, Email and Command is set.
@@ -63,7 +67,7 @@ type Channel struct {
 	// Command is bash. It gets the webhook's JSON on standard input.
 	Command string `yaml:"command"`
 	// On lists the events to send. It defaults to end and outage.
-	On []Event `yaml:"on"`
+	On []Event `yaml:"on" default:"[end, outage]" oneof:"end retry outage"`
 }
 
 // Email is a mail server and the addresses to use.

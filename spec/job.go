@@ -15,7 +15,7 @@ type Job struct {
 	Mounts    []string            `yaml:"mounts"`
 	Code      Code                `yaml:"code"`
 	Links     []string            `yaml:"links"`
-	Output    string              `yaml:"output"`
+	Output    string              `yaml:"output" path:"true"`
 	Resources Resources           `yaml:"resources"`
 	Env       map[string]EnvValue `yaml:"env"`
 	PassEnv   []string            `yaml:"pass_env"`
@@ -48,13 +48,13 @@ type Code struct {
 
 // Resources is what a job asks for. All but Nodes and Time are per node, and 0 leaves the choice to the cluster.
 type Resources struct {
-	Nodes   int           `yaml:"nodes"`
-	GPUs    int           `yaml:"gpus"`
+	Nodes   int           `yaml:"nodes" default:"1" min:"1" max:"1000000"`
+	GPUs    int           `yaml:"gpus" max:"1000000"`
 	GPUType string        `yaml:"gpu_type"`
 	CPUs    int           `yaml:"cpus"`
 	Memory  Size          `yaml:"memory"`
 	Storage Size          `yaml:"storage"`
-	Tasks   int           `yaml:"tasks"`
+	Tasks   int           `yaml:"tasks" default:"1" min:"1" max:"1000000"`
 	Time    time.Duration `yaml:"time"`
 }
 
@@ -66,10 +66,10 @@ func (r Resources) GPUHours(d time.Duration) float64 {
 // Size is a number of bytes.
 type Size int64
 
-// EnvValue is literal text, unless Expand asks the job's shell to expand it.
+// EnvValue is literal text, unless Expand asks the job's shell to expand it as it would a here-document.
 type EnvValue struct {
-	Text   string
-	Expand bool
+	Text   string `yaml:"expand"`
+	Expand bool   `yaml:"-"`
 }
 
 // Success lists the regular expressions that a successful attempt prints, each on one line.
@@ -83,9 +83,11 @@ type Success struct {
 // The value is the group named "value", or else the first group not named "step".
 type Metric struct {
 	Pattern string `yaml:"pattern"`
-	Reduce  Reduce `yaml:"reduce"`
+	Reduce  Reduce `yaml:"reduce" default:"last" oneof:"last first min max mean median sum"`
 	Skip    int    `yaml:"skip"`
 	Expr    string `yaml:"expr"`
+	// Inputs holds the params and vars that Expr reads, by dotted name.
+	Inputs map[string]any `yaml:"-" json:",omitempty"`
 }
 
 // Reduce says how a metric's samples become one number.
@@ -105,17 +107,17 @@ const (
 // Retry holds the allowances for further attempts, and the user's own diagnosis rules.
 type Retry struct {
 	Failures      int `yaml:"failures"`
-	Interruptions int `yaml:"interruptions"`
+	Interruptions int `yaml:"interruptions" default:"10"`
 	// Backoff is the first pause before another attempt. It doubles while attempts make no progress.
-	Backoff time.Duration `yaml:"backoff"`
+	Backoff time.Duration `yaml:"backoff" default:"5s"`
 	Rules   []Rule        `yaml:"rules"`
 }
 
 // Rule gives a class and an action to failures whose log matches Pattern.
 type Rule struct {
 	Pattern string     `yaml:"pattern"`
-	Class   run.Class  `yaml:"class"`
-	Action  run.Action `yaml:"action"`
+	Class   run.Class  `yaml:"class" default:"user-rule"`
+	Action  run.Action `yaml:"action" default:"retry" oneof:"retry stop exclude resume"`
 }
 
 // Checkpoint lets a job go on past its time limit, in further attempts.
@@ -130,14 +132,14 @@ type Checkpoint struct {
 
 // Sweep steers a campaign.
 type Sweep struct {
-	Parallel    int        `yaml:"parallel"`
+	Parallel    int        `yaml:"parallel" default:"256" min:"1"`
 	Minimize    string     `yaml:"minimize"`
 	Maximize    string     `yaml:"maximize"`
-	Search      Search     `yaml:"search"`
-	Trials      int        `yaml:"trials"`
-	Seed        int64      `yaml:"seed"`
+	Search      Search     `yaml:"search" default:"grid" oneof:"grid random tpe"`
+	Trials      int        `yaml:"trials" min:"1" max:"100000"`
+	Seed        int64      `yaml:"seed" min:"-Inf"`
 	EarlyStop   *EarlyStop `yaml:"early_stop"`
-	Target      *float64   `yaml:"target"`
+	Target      *float64   `yaml:"target" min:"-Inf"`
 	Budget      Budget     `yaml:"budget"`
 	MaxFailures *int       `yaml:"max_failures"`
 }
@@ -165,10 +167,10 @@ type EarlyStop struct {
 	Metric string `yaml:"metric"`
 	// Maximize defaults to the goal's direction if Metric is the goal, and otherwise to false.
 	Maximize bool `yaml:"maximize"`
-	// Grace is the step of the first comparison.
+	// Grace is the step of the first comparison, or 0 to choose it from the trials.
 	Grace float64 `yaml:"grace"`
 	// Factor spaces the comparisons, and one trial in Factor passes each.
-	Factor int `yaml:"factor"`
+	Factor int `yaml:"factor" default:"3" min:"2"`
 }
 
 // Budget caps what a campaign may spend. 0 is no cap.

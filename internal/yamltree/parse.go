@@ -1,0 +1,193 @@
+package yamltree
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxSize is the most bytes in a file, before and after its aliases are expanded.
+const MaxSize = 1 << 20
+
+const maxDepth = 64
+
+// Error is a mistake at a place.
+type Error struct {
+	Pos     Pos
+	Message string
+}
+
+func (e Error) Error() string {
+	if e.Pos.File == "" {
+		return e.Message
+	}
+	return e.Pos.String() + ": " + e.Message
+}
+
+var (
+	yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	tabLed    = regexp.MustCompile(`(?m)^\t+`)
+	spaceLed  = regexp.MustCompile(`(?m)^ +[^\s#]`)
+)
+
+// Parse reads one YAML document. The tree is nil if the mistakes leave nothing to go on with.
+func Parse(file string, data []byte) (*Node, []Error) {
+	p := parser{file: file, room: MaxSize}
+	if len(data) > MaxSize {
+		p.fail(0, "the file is larger than the limit of 1 MiB")
+		return nil, p.errors
+	}
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	if err != nil {
+		p.fail(0, "%v; save the file as UTF-8", err)
+		return nil, p.errors
+	}
+	// YAML forbids indenting with tabs, but a file that uses nothing else has only one meaning.
+	if !spaceLed.MatchString(text) {
+		text = tabLed.ReplaceAllStringFunc(text, func(tabs string) string { return strings.Repeat("  ", len(tabs)) })
+	}
+
+	decoder := yaml.NewDecoder(strings.NewReader(hideExprs(text)))
+	tree := &Node{Pos: Pos{file, 1}}
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return tree, p.errors
+		} else if err != nil {
+			p.syntax(err, text)
+			return nil, p.errors
+		}
+		next := p.convert(document.Content[0], 0)
+		switch {
+		case p.room < 0:
+			p.fail(0, "with its aliases expanded, the file is past the limit of 1 MiB or %d levels", maxDepth)
+			return nil, p.errors[len(p.errors)-1:]
+		case tree.Is(Null):
+			tree = next
+		case !next.Is(Null):
+			p.fail(document.Line, "a second YAML document starts here; keep one in each file")
+		}
+	}
+}
+
+// ParseValue reads a value typed on the command line. Only brackets, braces and quotes make it YAML,
+// so that `a: b` and `x #1` stay as they are.
+func ParseValue(source, text string) (*Node, []Error) {
+	pos := Pos{File: source}
+	if text == "" || !strings.Contains(`[{"'`, text[:1]) {
+		return Plain(text, pos), nil
+	}
+	tree, errs := Parse(source, []byte(text))
+	tree.Walk(func(n *Node) { n.Pos = pos })
+	for i := range errs {
+		errs[i].Pos = pos
+	}
+	return tree, errs
+}
+
+type parser struct {
+	file   string
+	room   int
+	errors []Error
+}
+
+func (p *parser) fail(line int, format string, args ...any) {
+	p.errors = append(p.errors, Error{Pos{p.file, line}, fmt.Sprintf(format, args...)})
+}
+
+func (p *parser) syntax(err error, text string) {
+	message, line := err.Error(), 1
+	if m := yamlError.FindStringSubmatch(message); m != nil {
+		message = message[len(m[0]):]
+		line, _ = strconv.Atoi(cmp.Or(m[1], "1"))
+	}
+	fix := "check the indentation, and put text that holds `: `, ` #` or brackets in quotes or after `|`"
+	switch {
+	case strings.Contains(message, "UTF-8"), strings.Contains(message, "control characters"):
+		line, fix = 0, "save the file as UTF-8 text"
+	case strings.Contains(message, "escape"), strings.Contains(message, "hexdecimal"):
+		fix = "put text that holds a backslash in single quotes"
+	case tabLed.MatchString(text) && (strings.Contains(message, "tab") || strings.Contains(message, "start any token")):
+		fix = "the file is indented with both tabs and spaces: use spaces"
+	}
+	p.fail(line, "not valid YAML (%s); %s", message, fix)
+}
+
+func (p *parser) convert(y *yaml.Node, depth int) *Node {
+	n := &Node{Pos: Pos{p.file, y.Line}}
+	if y.Kind == yaml.AliasNode {
+		y = y.Alias
+	}
+	text := reveal.Replace(y.Value)
+	if p.room -= len(text) + 1; depth > maxDepth {
+		p.room = -1
+	}
+	if p.room < 0 {
+		return n
+	}
+	if !strings.HasPrefix(y.Tag, "!!") {
+		p.fail(y.Line, "YAML takes %s for a tag; put the value in quotes", y.Tag)
+	}
+	switch {
+	case y.Kind == yaml.SequenceNode:
+		n.Kind = List
+		for _, item := range y.Content {
+			n.Items = append(n.Items, p.convert(item, depth+1))
+		}
+	case y.Kind == yaml.MappingNode:
+		n.Kind = Map
+		p.entries(n, y, depth)
+	case y.Style&^yaml.TaggedStyle != 0, y.Style != 0 && y.Tag == "!!str":
+		n = String(text, n.Pos)
+		n.Block = y.Style&yaml.LiteralStyle != 0
+	case text != "":
+		n = Plain(text, n.Pos)
+	}
+	return n
+}
+
+func (p *parser) entries(n *Node, y *yaml.Node, depth int) {
+	written := map[string]int{}
+	for i := 0; i+1 < len(y.Content); i += 2 {
+		line := y.Content[i].Line
+		key, value := p.convert(y.Content[i], depth+1), p.convert(y.Content[i+1], depth+1)
+		switch first, twice := written[key.Text]; {
+		case y.Content[i].Tag == "!!merge":
+			p.inherit(n, value, line)
+		case key.Text == "":
+			p.fail(line, "a key must be a name; an expression is written ${{ name }}")
+		case HasExpr(key.Text):
+			p.fail(line, "the key %s holds an expression; only values can", key.Text)
+		case twice:
+			p.fail(line, "%s is already set on line %d; remove one", key.Text, first)
+		default:
+			written[key.Text] = line
+			if value.Kind != Scalar {
+				value.Pos.Line = line
+			}
+			n.Set(key.Text, value)
+		}
+	}
+}
+
+// inherit applies YAML's `<<` key.
+func (p *parser) inherit(n, from *Node, line int) {
+	for _, source := range from.AsList() {
+		if !source.Is(Map) {
+			p.fail(line, "<< takes a map, or a list of maps")
+		}
+		for key, value := range source.Fields() {
+			if n.Get(key) == nil {
+				n.Set(key, value)
+			}
+		}
+	}
+}
