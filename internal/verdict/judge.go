@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"bufio"
 	"cmp"
 	"fmt"
 	"io"
@@ -374,7 +375,9 @@ func Explain(log io.Reader, job *spec.Job) (Verdict, error) {
 	if err != nil {
 		return Verdict{}, err
 	}
-	if _, err := io.Copy(reader.Writer(Stderr, 0), transform.NewReader(log, unicode.BOMOverride(transform.Nop))); err != nil {
+	// The decoder reads only 4 KiB at a time.
+	text := transform.NewReader(bufio.NewReaderSize(log, 128<<10), unicode.BOMOverride(transform.Nop))
+	if _, err := io.Copy(reader.Writer(Stderr, 0), text); err != nil {
 		return Verdict{}, err
 	}
 	e := Evidence{Findings: reader.Findings(nil)}
