@@ -24,7 +24,8 @@ type Cluster struct {
 	Defaults Defaults `yaml:"defaults"`
 
 	// A backend's section has the backend's name, here and in Job.
-	Slurm Slurm `yaml:"slurm"`
+	Slurm      Slurm      `yaml:"slurm"`
+	Kubernetes Kubernetes `yaml:"kubernetes"`
 }
 
 // Backend is a kind of cluster.

@@ -35,7 +35,8 @@ type Job struct {
 	Notify     []string          `yaml:"notify"`
 
 	// Each backend's section holds the cluster's settings, overridden by the job's.
-	Slurm Slurm `yaml:"slurm"`
+	Slurm      Slurm      `yaml:"slurm"`
+	Kubernetes Kubernetes `yaml:"kubernetes"`
 }
 
 // Code says what is frozen for the job. With neither Dir nor Git there is no code.
