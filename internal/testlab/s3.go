@@ -48,7 +48,7 @@ func S3(t testing.TB) spec.Store {
 
 	args := []string{
 		"server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
-		"-master.telemetry=false", "-master.electionTimeout=100ms", "-master.heartbeatInterval=20ms",
+		"-master.telemetry=false", "-master.peers=none",
 		"-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=0", "-filer.localSocket=filer.sock",
 		"-s3", "-s3.config=identities.json", "-s3.localSocket=s3.sock", "-s3.port.iceberg=0", fmt.Sprint("-s3.port=", port),
 	}
