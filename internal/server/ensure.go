@@ -80,8 +80,10 @@ func Ensure(ctx context.Context, o Options) (Info, error) {
 	if err != nil || running && !o.replaces(info) {
 		return info, err
 	}
-	if err := f.stop(ctx); err != nil {
-		return Info{}, err
+	if running {
+		if err := f.stop(ctx); err != nil {
+			return Info{}, err
+		}
 	}
 	info, err = f.start(ctx, o.Command)
 	if err != nil && strings.Contains(err.Error(), syscall.EADDRINUSE.Error()) {
@@ -150,7 +152,9 @@ func (f folder) start(ctx context.Context, command []string) (Info, error) {
 			if info, running, err := f.await(ctx); err != nil || running {
 				return info, err
 			}
-			output, _ := io.ReadAll(io.NewSectionReader(log, logStart, 4096))
+			const shown = 4096
+			logEnd, _ := log.Seek(0, io.SeekEnd)
+			output, _ := io.ReadAll(io.NewSectionReader(log, max(logStart, logEnd-shown), shown))
 			return Info{}, fmt.Errorf("the server did not start (its log is %s):\n%s",
 				log.Name(), cmp.Or(strings.TrimSpace(string(output)), cmd.ProcessState.String()))
 		}

@@ -132,11 +132,7 @@ func (s *session) run(parent context.Context, listener net.Listener, work Work) 
 	s.ctx, s.stop = context.WithCancelCause(parent)
 	defer s.stop(nil)
 
-	handler, err := s.handler()
-	if err != nil {
-		return fmt.Errorf("start the UI: %w", err)
-	}
-	web := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, ErrorLog: zap.NewStdLog(s.log)}
+	web := &http.Server{Handler: s.handler(), ReadHeaderTimeout: 10 * time.Second, ErrorLog: zap.NewStdLog(s.log)}
 	defer func() { _ = web.Close() }()
 	go func() { s.stop(web.Serve(listener)) }()
 

@@ -3,6 +3,7 @@ package server
 import (
 	"crypto/tls"
 	"errors"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -71,6 +72,14 @@ func startTemporal(history, visibility *config.SQL, p ports, keys *tls.Config, l
 	}
 	if err := server.Start(); err != nil {
 		return nil, errors.Join(err, server.Stop())
+	}
+	// Start returns before the services accept connections, and one that is stopped before then ends the process.
+	for _, service := range cfg.Services {
+		conn, err := tls.DialWithDialer(&net.Dialer{Timeout: answerLimit}, "tcp", address(service.RPC.GRPCPort), keys)
+		if err != nil {
+			return nil, errors.Join(err, server.Stop())
+		}
+		_ = conn.Close()
 	}
 	return func() {
 		stopping.Store(true)

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/labstack/echo/v4"
 	"github.com/labstack/echo/v4/middleware"
@@ -33,12 +34,16 @@ const (
 var browserWrites = regexp.MustCompile(`^/api/v1/namespaces/[^/]+/workflows/[^/]+/(cancel|terminate|query/[^/]+)$`)
 
 // handler serves the UI's port. Nothing on it is reachable without the token.
-func (s *session) handler() (http.Handler, error) {
-	pages, err := temporalUI(s.info)
-	if err != nil {
-		return nil, err
-	}
-	pages = http.NewCrossOriginProtection().Handler(pages)
+func (s *session) handler() http.Handler {
+	// Most servers never show a page.
+	load := sync.OnceValues(func() (http.Handler, error) { return temporalUI(s.info) })
+	pages := http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if pages, err := load(); err != nil {
+			http.Error(w, "The UI did not start: "+err.Error(), http.StatusInternalServerError)
+		} else {
+			pages.ServeHTTP(w, r)
+		}
+	}))
 	cookieName := "trainyard-" + s.info.UI[strings.LastIndex(s.info.UI, ":")+1:]
 	cookieValue := rand.Text() // Not the token, which also opens the commands' paths.
 	same := func(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
@@ -68,7 +73,7 @@ func (s *session) handler() (http.Handler, error) {
 			r.Header.Del("X-HTTP-Method-Override") // The API's router would obey it.
 			pages.ServeHTTP(w, r)
 		}
-	}), nil
+	})
 }
 
 // isLoopback refuses a foreign name that resolves to this machine. Any port will do, for `ssh -L`.

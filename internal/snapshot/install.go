@@ -50,7 +50,8 @@ func install(ctx context.Context, dir string, open func() (io.ReadCloser, error)
 		return err
 	}
 	defer func() { _ = source.Close() }()
-	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+	// A snapshot does not keep permissions, and code that was private must not show on a shared disk.
+	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
 		return err
 	}
 	scratch, err := os.MkdirTemp(filepath.Dir(dir), ".tmp-")

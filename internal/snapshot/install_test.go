@@ -32,6 +32,10 @@ func TestInstallOnce(t *testing.T) {
 	installs.Wait()
 	shell(t, root, `cmp "$1" "$2"`, Name(snap.Digest), snap.Archive)
 
+	if info, err := os.Stat(filepath.Join(root, folder)); err != nil || info.Mode().Perm() != 0o700 {
+		t.Errorf("others can read the code: %v, %v", info, err)
+	}
+
 	for _, damage := range []string{"touch -t 200101010000 .", "rm d/b", ": >a"} {
 		shell(t, Dir(root, snap.Digest), damage)
 		dir, err := Install(t.Context(), root, snap.Digest, opener("/no/archive"))
