@@ -129,13 +129,17 @@ func (f *frame) reject() (index int, rejection string) {
 // fixedRejections gives the failures of constraints that no axis can change.
 func (f *frame) fixedRejections() Problems {
 	var problems Problems
+	blamed := map[int]bool{}
 	for _, c := range f.p.constraints {
-		if len(c.use.axes) > 0 {
+		// After one failure, another about the same values, or one that can't be evaluated, is most likely its echo.
+		if len(c.use.axes) > 0 || slices.ContainsFunc(c.check.Slots, func(id int) bool { return blamed[id] }) {
 			continue
 		}
-		// After one failure, a constraint that can't be evaluated is most likely its echo.
 		if rejection, err := c.test(f); rejection != "" && !errors.Is(err, errReported) && (err == nil || len(problems) == 0) {
 			problems.addf(c.pos, "%s", rejection)
+			for _, id := range c.check.Slots {
+				blamed[id] = true
+			}
 		}
 	}
 	return problems

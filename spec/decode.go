@@ -157,12 +157,12 @@ func (at *place) intoStruct(v reflect.Value) {
 	switch {
 	case n.Is(yamltree.Null):
 		return
+	case hasShorthand && (n.Kind == yamltree.Scalar || n.Computed):
+		short.fromText(at.text(n.String(), &field{}))
 	case n.Kind == yamltree.Map:
 		if known < len(n.Keys()) {
 			at.unknownKeys(v.Type())
 		}
-	case hasShorthand && (n.Kind == yamltree.Scalar || n.Computed):
-		short.fromText(n.String())
 	case hasShorthand:
 		at.fail("expected one value or a map, found a list; to sweep it, put the list under params or vars and write ${{ NAME }} here")
 		return

@@ -188,12 +188,7 @@ func (c *Code) check(at *place) {
 
 func (v *EnvValue) fromText(text string) { v.Text = text }
 
-func (v *EnvValue) check(at *place) {
-	v.Expand = at.node.Is(yamltree.Map) && !at.node.Computed
-	if !v.Expand {
-		v.Text = at.text(at.node.String(), &field{})
-	}
-}
+func (v *EnvValue) check(at *place) { v.Expand = at.node.Is(yamltree.Map) && !at.node.Computed }
 
 func (s *Success) check(at *place) {
 	for _, pattern := range s.Stderr {

@@ -200,6 +200,14 @@ func mergeRule(path []string, lower, upper *yamltree.Node) *yamltree.Node {
 	switch strings.Join(path, ".") {
 	case "constraints", "secrets", "mounts", "links", "pass_env", "slurm.srun":
 		return &yamltree.Node{Kind: yamltree.List, Pos: upper.Pos, Items: slices.Concat(lower.AsList(), upper.AsList())}
+	case "sweep":
+		// A later goal replaces an earlier one, whichever way each points.
+		if upper.Get("minimize") != nil || upper.Get("maximize") != nil {
+			goals := yamltree.NewMap(upper.Pos)
+			goals.Set("minimize", yamltree.Plain("null", upper.Pos))
+			goals.Set("maximize", goals.Get("minimize"))
+			return yamltree.Merge(yamltree.Merge(lower, goals, nil), upper, nil)
+		}
 	case "retry.rules":
 		// The first rule that matches decides, so the later layer's go first.
 		return &yamltree.Node{Kind: yamltree.List, Pos: upper.Pos, Items: slices.Concat(upper.AsList(), lower.AsList())}

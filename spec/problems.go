@@ -84,7 +84,11 @@ func nearest(word string, choices []string) string {
 	for _, choice := range choices {
 		lower := strings.ToLower(choice[:min(len(choice), longestTypo)])
 		distance := levenshtein.ComputeDistance(word, lower)
-		if strings.HasSuffix(lower, "."+word) || min(len(word), len(lower)) > 2 && (strings.HasPrefix(lower, word) || strings.HasSuffix(word, lower) || strings.HasPrefix(word, lower)) {
+		switch {
+		case slices.Equal(slices.Sorted(slices.Values([]byte(word))), slices.Sorted(slices.Values([]byte(lower)))):
+			// Swapped letters are one slip.
+			distance = min(distance, 1)
+		case strings.HasSuffix(lower, "."+word), isPartOf(word, lower), isPartOf(lower, word):
 			distance = min(distance, 2)
 		}
 		if distance < least && distance < max(len(word), len(lower)) {
@@ -92,6 +96,10 @@ func nearest(word string, choices []string) string {
 		}
 	}
 	return best
+}
+
+func isPartOf(part, whole string) bool {
+	return len(part) > 2 && (strings.HasPrefix(whole, part) || strings.HasSuffix(whole, part))
 }
 
 // suggest says what to write in place of word.

@@ -14,6 +14,8 @@ type survey struct {
 	holes []hole
 	edits []edit
 	err   *Error
+	// parameterEnd is the offset just past the latest $name.
+	parameterEnd int
 }
 
 type edit struct {
@@ -25,6 +27,8 @@ type edit struct {
 type context struct {
 	hole
 	inDocument, inBackticks bool
+	// uncertain says that the parser and bash may not agree on what is quoted.
+	uncertain bool
 }
 
 func (c context) in(p place) context {
@@ -49,6 +53,10 @@ func hasHole(text string) bool {
 }
 
 func offset(p syntax.Pos) int { return int(p.Offset()) }
+
+func (s *survey) source(n syntax.Node) string {
+	return s.text[offset(n.Pos()):min(max(offset(n.Pos()), offset(n.End())), len(s.text))]
+}
 
 func (s *survey) refuse(at int, message string) {
 	if s.err == nil {
@@ -86,6 +94,8 @@ func (s *survey) walk(node syntax.Node, c context) {
 			c = c.in(doubleQuoted)
 		}
 	case *syntax.CmdSubst:
+		// Within quoted backticks bash turns \" into a real quote, and the parser does not.
+		c.uncertain = c.uncertain || n.Backquotes && (c.place != bare || c.nested) && strings.Contains(s.source(n), `\"`)
 		c = c.command(n.Backquotes)
 	case *syntax.ProcSubst:
 		c = c.command(false)
@@ -119,7 +129,7 @@ func (s *survey) within(parent, child syntax.Node, c context) context {
 	switch n := parent.(type) {
 	case *syntax.CallExpr:
 		word, ok := child.(*syntax.Word)
-		c.argument = ok && word != n.Args[0] && !strings.ContainsAny(s.text[offset(word.Pos()):offset(word.End())], "{[~(")
+		c.argument = ok && word != n.Args[0] && !strings.ContainsAny(s.source(word), "{[~(")
 	case *syntax.Assign:
 		if child == n.Index {
 			return c.in(plainOnly)
@@ -137,6 +147,7 @@ func (s *survey) parameter(n *syntax.ParamExp, c context) {
 		if next, _ := utf8.DecodeRuneInString(s.text[end:]); next >= firstHole {
 			// $name must not run on into the value.
 			start := end - len(n.Param.Value)
+			s.parameterEnd = end
 			s.edits = append(s.edits, edit{start, end, "{" + n.Param.Value + "}"})
 		}
 	}
@@ -181,20 +192,26 @@ func (s *survey) mark(literal string, c context) {
 		at := strings.IndexRune(s.text, r)
 		before, after := s.text[:at], s.text[at+utf8.RuneLen(r):]
 		h := c.hole
-		if strings.HasPrefix(after, "<") || strings.HasPrefix(after, ">") {
+		// A backslash may start a continuation line that starts with the redirection.
+		if strings.IndexAny(after, `<>\`) == 0 {
 			h.argument, h.beforeRedirect = false, true
+		}
+		if c.uncertain && h.place != comment {
+			h.place = plainOnly
 		}
 		s.holes[r-firstHole] = h
 		if h.place == comment || h.place == literalDocument || h.place == singleQuoted && !h.nested {
 			continue
 		}
+		if strings.HasSuffix(before, "\\\n") && strings.HasSuffix(strings.TrimRight(before, "\\\n"), "$") {
+			s.refuse(at, "a $ stands before ${{; put it into the value, or into single quotes")
+		}
 		if escapes(before) || c.inBackticks && strings.HasSuffix(before, `\`) {
 			s.refuse(at, `a backslash stands before ${{; for a backslash write \\, and for the text itself ${{ '${{' }}`)
 		}
 		// A lone $ must not join the value.
-		inLiteral := strings.HasSuffix(literal[:strings.IndexRune(literal, r)], "$")
-		if rest := strings.TrimSuffix(before, "$"); inLiteral && h.place != singleQuoted && h.place != dollarQuoted {
-			if c.inBackticks || rest == before {
+		if rest, found := strings.CutSuffix(before, "$"); found && at != s.parameterEnd && h.place != singleQuoted && h.place != dollarQuoted {
+			if c.inBackticks {
 				s.refuse(at, "a $ stands before ${{; put it into the value, or into single quotes")
 			} else if !escapes(rest) {
 				s.edits = append(s.edits, edit{at - 1, at, `\$`})
@@ -214,7 +231,7 @@ func (s *survey) document(n *syntax.Redirect, c context) {
 	if n.Hdoc == nil {
 		return
 	}
-	word := s.text[offset(n.Word.Pos()):offset(n.Word.End())]
+	word := s.source(n.Word)
 	delimiter := strings.NewReplacer(`'`, "", `"`, "", `\`, "").Replace(word)
 	start := strings.LastIndexByte(s.text[:offset(n.Hdoc.Pos())], '\n') + 1
 	name := string(rune(delimiterMark)) + "_" + strconv.Itoa(len(s.edits))

@@ -3,6 +3,7 @@
 package formula
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -110,12 +111,13 @@ func (e *Expr) Test(scope Scope) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if n, spelled := result.(*yamltree.Node); spelled {
-		result = n.Native()
+	if holds, ok := result.(bool); ok {
+		return holds, nil
 	}
-	holds, ok := result.(bool)
+	n, err := NodeOf(result)
+	holds, ok := n.Native().(bool)
 	if !ok {
-		return false, fmt.Errorf("it gives %v, not true or false", result)
+		return false, cmp.Or(err, fmt.Errorf("it gives %s, not true or false", n))
 	}
 	return holds, nil
 }

@@ -174,6 +174,9 @@ func NodeOf(value any) (*yamltree.Node, error) {
 		return &yamltree.Node{Text: "null"}, nil
 	case *yamltree.Node:
 		return v, nil
+	case yamltree.Node:
+		// expr's ?? follows pointers.
+		return &v, nil
 	case string:
 		return yamltree.String(v, yamltree.Pos{}), nil
 	case bool:

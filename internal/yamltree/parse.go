@@ -74,6 +74,7 @@ func Parse(file string, data []byte) (*Node, []Error) {
 			tree = next
 		case !next.Is(Null):
 			p.fail(document.Line, "a second YAML document starts here; keep one in each file")
+			return nil, p.errors
 		}
 	}
 }
