@@ -17,6 +17,7 @@ import (
 )
 
 // S3 starts a SeaweedFS server that demands credentials, and returns an empty store on it.
+// The server holds uploads until it is 15 seconds old, so tests should share one.
 func S3(t testing.TB) spec.Store {
 	t.Helper()
 	const bucket, region = "trainyard", "us-east-1"
