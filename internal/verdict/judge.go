@@ -31,6 +31,8 @@ const (
 	NodeFailure End = "node-failure"
 	OutOfMemory End = "out-of-memory"
 	Lost        End = "lost"
+	// OutOfStorage means that the job used more of its node's disk than it may.
+	OutOfStorage End = "out-of-storage"
 	// Rejected means that the submission was refused.
 	Rejected End = "rejected"
 	BadImage End = "bad-image"
@@ -152,6 +154,11 @@ func (e Evidence) judge() Verdict {
 			return e.caused(cause)
 		}
 		return e.reported("host-oom")
+	case OutOfStorage:
+		return e.failed(Diagnosis{
+			Class: run.Disk, Action: run.Stop, Reason: "the job used more local storage than it may",
+			Advice: "Write large files to $TRAINYARD_OUTPUT, or raise the limit that the evidence names.",
+		}, e.detail())
 	case Rejected:
 		return e.quoting(e.reported("submit-rejected"))
 	case BadImage:
