@@ -61,7 +61,7 @@ func (a Axis) At(u float64) float64 {
 // value gives what a trial gets for the coordinate x: enough digits to split the range a million ways.
 func (r *Range) value(x float64) *yamltree.Node {
 	if r.Int {
-		return formula.Number(math.Round(x))
+		return formula.Number(x)
 	}
 	digits := 6 + max(0, int(math.Log10(max(-r.Low, r.High)/(r.High-r.Low))))
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', min(digits, 15), 64), 64)

@@ -52,7 +52,7 @@ func LoadConfig(path string) (*Config, error) {
 		return nil, Problems{problemf(yamltree.Pos{File: path}, "%v", err)}
 	}
 	tree, problems := yamltree.Parse(path, data)
-	d := decoder{problems: problems, dir: filepath.Dir(path)}
+	d := decoder{problems: problems, dir: filepath.Dir(path), pinPaths: true}
 	config, at := &Config{}, d.root(tree)
 	at.decode(config)
 	config.complete(at)

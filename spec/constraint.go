@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"cmp"
 	"errors"
 	"reflect"
 	"slices"
@@ -31,8 +30,10 @@ type constraint struct {
 	source      string
 	check, when *formula.Expr
 	message     *yamltree.Node
+	reads       []int
 	use         usage
-	memo        memo[string]
+	verdicts    memo[bool]
+	reasons     memo[string]
 }
 
 func (p *program) compileConstraints(list *place) {
@@ -46,16 +47,24 @@ func (p *program) compileConstraints(list *place) {
 		if keys.Check == "" && item.Kind != yamltree.Scalar {
 			continue
 		}
-		c := &constraint{pos: item.Pos, source: bareExpr(keys.Check), message: item.Get("message")}
-		c.check, c.when = p.compileExpr(at, c.source, p.bind), p.compileExpr(at, cmp.Or(bareExpr(keys.When), "true"), p.bind)
+		check := bareExpr(keys.Check)
+		c := &constraint{pos: item.Pos, source: strings.Join(strings.Fields(check), " "), message: item.Get("message")}
+		if c.check = p.compileExpr(at, check, p.bind); c.check == nil {
+			continue
+		}
+		c.reads = c.check.Slots
+		if keys.When != "" {
+			if c.when = p.compileExpr(at, bareExpr(keys.When), p.bind); c.when == nil {
+				continue
+			}
+			c.reads = slices.Concat(c.reads, c.when.Slots)
+		}
 		if c.message != nil {
 			p.compileTexts(at.key("message"))
 		}
-		if c.check != nil && c.when != nil {
-			c.use = p.usageOf(slices.Concat(c.check.Slots, c.when.Slots, p.readsOf(c.message)))
-			c.memo = newMemo[string](p, c.use)
-			p.constraints = append(p.constraints, c)
-		}
+		c.use = p.usageOf(c.reads)
+		c.verdicts, c.reasons = newMemo[bool](p, c.use), newMemo[string](p, p.usageOf(slices.Concat(c.reads, p.readsOf(c.message))))
+		p.constraints = append(p.constraints, c)
 	}
 }
 
@@ -76,54 +85,57 @@ func (p *program) compileExpr(at *place, source string, bind formula.Binder) *fo
 	return expr
 }
 
-// test gives the reason why the point fails, or "". A constraint that can't be evaluated fails, and
-// err then says why.
-func (c *constraint) test(f *frame) (rejection string, err error) {
-	holds := true
-	applies, err := c.when.Test(f)
-	if applies {
-		holds, err = c.check.Test(f)
-	}
-	if holds && err == nil {
-		return "", nil
-	}
-	var text strings.Builder
-	if message := f.fill(c.message, func(*yamltree.Node, error) {}); !message.Is(yamltree.Null) {
-		text.WriteString(strings.TrimSpace(message.String()))
-	} else {
-		text.WriteString("needs " + strings.Join(strings.Fields(c.source), " "))
-	}
-	if err != nil {
-		cause := Problem{Message: err.Error()}
-		errors.As(err, &cause)
-		text.WriteString(": " + cause.Message)
-	}
-	var values []string
-	for _, id := range c.check.Slots {
-		if n, err := f.Value(id); err == nil && n.Is(yamltree.Null) {
-			values = append(values, f.p.slots[id].name+" is not set")
-		} else if err == nil {
-			values = append(values, f.p.slots[id].name+"="+n.String())
+// test reports whether the point passes. A constraint that can't be evaluated fails, and err says why.
+func (c *constraint) test(f *frame) (passes bool, err error) {
+	if c.when != nil {
+		if applies, err := c.when.Test(f); !applies {
+			return err == nil, err
 		}
 	}
-	if len(values) > 0 {
-		text.WriteString(" (" + strings.Join(values, ", ") + ")")
-	}
-	return text.String(), err
+	return c.check.Test(f)
 }
 
-// reject finds the first constraint that the point fails, or gives -1.
-func (f *frame) reject() (index int, rejection string) {
-	for i, c := range f.p.constraints {
-		rejection, _ := c.memo.get(f.point, func() (string, error) {
-			rejection, _ := c.test(f)
-			return rejection, nil
-		})
-		if rejection != "" {
-			return i, rejection
+// explain words a failure, with the values involved.
+func (c *constraint) explain(f *frame) string {
+	text := make([]byte, 0, 256)
+	if message := f.fill(c.message, func(*yamltree.Node, error) {}); !message.Is(yamltree.Null) {
+		text = append(text, strings.TrimSpace(message.String())...)
+	} else {
+		text = append(append(text, "needs "...), c.source...)
+	}
+	if _, err := c.test(f); err != nil {
+		cause := Problem{Message: err.Error()}
+		errors.As(err, &cause)
+		text = append(append(text, ": "...), cause.Message...)
+	}
+	separator, end := " (", ""
+	for _, id := range c.check.Slots {
+		n, err := f.Value(id)
+		if err != nil {
+			continue
+		}
+		text = append(append(text, separator...), f.p.slots[id].name...)
+		if separator, end = ", ", ")"; n.Is(yamltree.Null) {
+			text = append(text, " is not set"...)
+		} else {
+			text = append(append(text, '='), n.String()...)
 		}
 	}
-	return -1, ""
+	return string(append(text, end...))
+}
+
+// firstFailed finds the first constraint that the point fails, or gives -1.
+func (f *frame) firstFailed() int {
+	for i, c := range f.p.constraints {
+		passes, _ := c.verdicts.get(f.point, func() (bool, error) {
+			passes, _ := c.test(f)
+			return passes, nil
+		})
+		if !passes {
+			return i
+		}
+	}
+	return -1
 }
 
 // fixedRejections gives the failures of constraints that no axis can change.
@@ -135,8 +147,8 @@ func (f *frame) fixedRejections() Problems {
 		if len(c.use.axes) > 0 || slices.ContainsFunc(c.check.Slots, func(id int) bool { return blamed[id] }) {
 			continue
 		}
-		if rejection, err := c.test(f); rejection != "" && !errors.Is(err, errReported) && (err == nil || len(problems) == 0) {
-			problems.addf(c.pos, "%s", rejection)
+		if passes, err := c.test(f); !passes && !errors.Is(err, errReported) && (err == nil || len(problems) == 0) {
+			problems.addf(c.pos, "%s", c.explain(f))
 			for _, id := range c.check.Slots {
 				blamed[id] = true
 			}

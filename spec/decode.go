@@ -23,8 +23,8 @@ import (
 //	min:"1" max:"9" a number's bounds; min is 0 unless given
 //	path:"true"     a path: ~ is expanded, and a relative path starts from the file's folder
 //
-// A pointer stays nil when its key is absent, and a json.RawMessage takes any YAML. A type joins in through
-// the interfaces below.
+// A path takes no default tag. A pointer stays nil when its key is absent, and a json.RawMessage takes any YAML.
+// A type joins in through the interfaces below.
 
 // shorthand is a struct that can also be written as one scalar.
 type shorthand interface{ fromText(text string) }
@@ -216,8 +216,10 @@ func (at *place) intoList(v reflect.Value, f *field) {
 			at.holding(item).intoList(v, f)
 		default:
 			element := reflect.New(v.Type().Elem()).Elem()
-			at.holding(item).into(element, f)
-			v.Set(reflect.Append(v, element))
+			before := len(at.problems)
+			if at.holding(item).into(element, f); len(at.problems) == before {
+				v.Set(reflect.Append(v, element))
+			}
 		}
 	}
 }
@@ -274,7 +276,11 @@ func (at *place) text(text string, f *field) string {
 	case strings.Contains(text, "\x00"):
 		at.fail("the text holds a NUL byte, which no program can be given")
 	case f.isPath && text != "":
-		return absolute(at.dir, text)
+		path := absolute(at.dir, text)
+		if at.pinPaths && !yamltree.HasExpr(text) {
+			*at.node = *yamltree.String(path, at.node.Pos)
+		}
+		return path
 	case len(f.oneOf) > 0:
 		i := slices.IndexFunc(f.oneOf, func(choice string) bool { return strings.EqualFold(choice, text) })
 		if i >= 0 {

@@ -97,7 +97,7 @@ func (p *program) checkUsed(o override) error {
 	}
 	reads := p.readsOf(p.tree)
 	for _, c := range p.constraints {
-		reads = slices.Concat(reads, c.check.Slots, c.when.Slots)
+		reads = append(reads, c.reads...)
 	}
 	for _, inputs := range p.metricInputs {
 		for _, input := range inputs {

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"errors"
+	"math"
 	"reflect"
 	"strings"
 	"time"
@@ -35,6 +36,9 @@ func (f *frame) Value(id int) (*yamltree.Node, error) {
 	s := f.p.slots[id]
 	if s.failed {
 		return nil, errReported
+	}
+	if s.swept && s.literal {
+		return s.choices[int(f.point[s.axis])], nil
 	}
 	if s.memo.cells != nil {
 		return s.memo.get(f.point, func() (*yamltree.Node, error) { return f.evaluate(s) })
@@ -208,7 +212,11 @@ func (p *program) holds(point Point) bool {
 		return false
 	}
 	for i, x := range point {
-		if axis := &p.axes[i]; axis.Range == nil && !(x >= 0 && x < float64(len(axis.Values))) {
+		axis := &p.axes[i]
+		if r := axis.Range; r != nil && r.Int && (x != math.Trunc(x) || x < r.Low || x > r.High) {
+			return false
+		}
+		if axis.Range == nil && (x != math.Trunc(x) || x < 0 || x >= float64(len(axis.Values))) {
 			return false
 		}
 	}

@@ -28,6 +28,8 @@ type slot struct {
 	resource *field
 	// failed says that a mistake in the slot has been reported.
 	failed bool
+	// literal says that each choice is its own value.
+	literal bool
 
 	use  usage
 	memo memo[*yamltree.Node]
@@ -288,7 +290,11 @@ func (e unknownName) Error() string {
 			names = append(names, s.name)
 		}
 		if strings.HasPrefix(s.name, e.name+"-") {
-			return fmt.Sprintf("unknown name %s; for a name with a dash, write params[%q]", e.name, s.name)
+			root := "params"
+			if _, isVar := e.in.names["vars."+s.name]; isVar {
+				root = "vars"
+			}
+			return fmt.Sprintf("unknown name %s; for a name with a dash, write %s[%q]", e.name, root, s.name)
 		}
 	}
 	if near := nearest(e.name, names); near != "" {

@@ -15,6 +15,8 @@ type decoder struct {
 	problems Problems
 	// dir is what relative paths start from.
 	dir string
+	// pinPaths writes absolute paths back into the tree, as a cluster's section is decoded again with each job.
+	pinPaths bool
 	// keysOnly is for a layer whose values may yet be overridden or filled in.
 	keysOnly bool
 	// failed holds the values that have a mistake. Each gets one problem, so that no mistake echoes.

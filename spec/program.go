@@ -125,7 +125,9 @@ func (p *program) trace(id int, states []visit, chain []int) {
 	for _, m := range s.members {
 		reads = append(reads, m.slot)
 	}
+	s.literal = s.choices != nil && s.resource == nil
 	for _, choice := range s.choices {
+		s.literal = s.literal && !p.live[choice]
 		reads = append(reads, p.readsOf(choice)...)
 	}
 	if s.swept {
@@ -162,6 +164,7 @@ func (p *program) usageOf(reads []int) usage {
 // million points evaluates most expressions a few hundred times.
 type memo[T any] struct {
 	axes, strides []int
+	lows          []float64
 	cells         []atomic.Pointer[T]
 }
 
@@ -170,8 +173,8 @@ func newMemo[T any](p *program, use usage) memo[T] {
 	const most = 1 << 16
 	m, size := memo[T]{axes: use.axes}, 1
 	for _, axis := range use.axes {
-		m.strides = append(m.strides, size)
-		if size *= len(p.axes[axis].Values); size > most {
+		m.strides, m.lows = append(m.strides, size), append(m.lows, p.axes[axis].Nth(0))
+		if size *= min(p.axes[axis].Len(), most+1); size > most {
 			break
 		}
 	}
@@ -189,7 +192,7 @@ func (m *memo[T]) cell(point Point) *atomic.Pointer[T] {
 	}
 	index := 0
 	for i, axis := range m.axes {
-		index += int(point[axis]) * m.strides[i]
+		index += int(point[axis]-m.lows[i]) * m.strides[i]
 	}
 	return &m.cells[index]
 }
@@ -204,7 +207,7 @@ func (m *memo[T]) get(point Point, compute func() (T, error)) (T, error) {
 	}
 	result, err := compute()
 	if err == nil {
-		cell.Store(&result)
+		cell.Store(new(result))
 	}
 	return result, err
 }

@@ -18,7 +18,7 @@ func (t *Template) survey(problems *Problems) {
 
 	accepted := false
 	seen := map[yamltree.Pos]bool{}
-	for point := range p.samples(func(point Point) bool { return t.Check(point) == "" }) {
+	for point := range p.samples(func(point Point) bool { return t.Failed(point) < 0 }) {
 		if !accepted {
 			t.source.First, accepted = point, true
 		}

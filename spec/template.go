@@ -144,17 +144,31 @@ func (t *Template) Constraints() []string {
 
 // Check says why a point is rejected, with the values involved. It gives "" for a point that is accepted.
 func (t *Template) Check(point Point) (rejection string) {
-	_, rejection = t.Reject(point)
-	return rejection
+	return t.Explain(t.Failed(point), point)
 }
 
-// Reject is Check that also gives the index among Constraints of the one that failed, or -1.
-func (t *Template) Reject(point Point) (constraint int, rejection string) {
+// Failed gives the index among Constraints of the first that a point fails, or -1. It is Check without the wording.
+func (t *Template) Failed(point Point) (constraint int) {
 	f, err := t.at(0, point)
 	if err != nil {
-		return -1, err.Error()
+		return -1
 	}
-	return f.reject()
+	return f.firstFailed()
+}
+
+// Explain words what Failed found.
+func (t *Template) Explain(constraint int, point Point) (rejection string) {
+	if !t.program().holds(point) {
+		return errPoint.Error()
+	}
+	if constraint < 0 {
+		return ""
+	}
+	c := t.program().constraints[constraint]
+	rejection, _ = c.reasons.get(point, func() (string, error) {
+		return c.explain(&frame{p: t.program(), t: t, point: point}), nil
+	})
+	return rejection
 }
 
 // Params gives each param, and each swept var or resource, as typed. One without a value at this point is left out.

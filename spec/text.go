@@ -46,6 +46,13 @@ func (p *program) compileScript(at *place) {
 	if at.node.Is(yamltree.Scalar) {
 		t := p.compileText(at, bashfill.Compile)
 		t.optional = t.whole()
+		if at.name == "wrap" && !t.failed {
+			// The task's command is appended to it.
+			last := len(t.sources)
+			if s, err := bashfill.Compile(append(t.literals[:last:last], strings.TrimRight(t.literals[last], " \t\n")+" ", "")); err != nil || s.InComment(last) {
+				at.fail("it goes in front of a command, so it can't end in a comment or a block")
+			}
+		}
 	}
 }
 

@@ -161,3 +161,13 @@ func TestMistakesHaveTheirLine(t *testing.T) {
 		}
 	}
 }
+
+func FuzzFill(f *testing.F) {
+	f.Add("cat <<-E `a @@` \"${x:-@@}\"\n\t$a@@ $(b '@@')\n\tE\n$((@@)) # @@")
+	f.Add("a=(@@) b $@@ <<'A' <<B\n@@\nA\n$(c <<C\nd\nC\n)@@\nB\n")
+	f.Fuzz(func(t *testing.T, script string) {
+		if filled, err := fill(script, "1"); err == nil && strings.ContainsFunc(filled, func(r rune) bool { return r >= 0x100000 }) {
+			t.Errorf("a hole is left in %q", filled)
+		}
+	})
+}

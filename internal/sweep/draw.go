@@ -72,7 +72,7 @@ func take(t *spec.Template, candidates sequence, cursor Cursor, n int) ([]Trial,
 		if !ok {
 			break
 		}
-		if misses++; point != nil && t.Check(point) == "" {
+		if misses++; point != nil && t.Failed(point) < 0 {
 			cursor.Drawn, misses = cursor.Drawn+1, 0
 			if len(point) == 0 {
 				point = nil

@@ -189,10 +189,14 @@ func TestNemoRunExample(t *testing.T) {
 
 func BenchmarkPlanOfAMillion(b *testing.B) {
 	const ten = "[1, 2, 3, 4, 5, 6, 7, 8, 9, 10]"
-	for name, last := range map[string]string{"narrow": "e != f", "wide": "(a + b + c + d + e + f) % 2 == 0"} {
+	for name, constraints := range map[string]string{
+		"narrow": "e != f, a * b < 90, c % d != 1, a + e > 2",
+		// These read every axis, so that no result can be reused.
+		"wide": "a*b*c*d*e*f > 2, a+b+c+d+e+f < 58, a*b + c*d + e*f > 5, (a+b+c+d+e+f) % 2 == 0",
+	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				tpl := campaignOf(b, fmt.Sprintf("params: {a: %s, b: %[1]s, c: %[1]s, d: %[1]s, e: %[1]s, f: %[1]s}\nconstraints: ['%s', a * b < 90, c %% d != 1, a + e > 2]", ten, last))
+				tpl := campaignOf(b, fmt.Sprintf("params: {a: %s, b: %[1]s, c: %[1]s, d: %[1]s, e: %[1]s, f: %[1]s}\nconstraints: [%s]", ten, constraints))
 				if err := planOf(b, tpl).WriteJSON(io.Discard); err != nil {
 					b.Fatal(err)
 				}

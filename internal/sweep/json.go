@@ -68,7 +68,7 @@ func (p *Plan) appendTrials(out []byte, from, to int) []byte {
 			out = appendString(append(appendString(out, name), ':'), value)
 		}
 		out = append(out, '}')
-		if rejection := p.template.Check(point); rejection != "" {
+		if rejection := p.template.Explain(int(p.failed[i]), point); rejection != "" {
 			out = appendString(append(out, `,"rejected":`...), rejection)
 		}
 		out = append(out, '}')

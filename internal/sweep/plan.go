@@ -28,6 +28,8 @@ type Plan struct {
 	template *spec.Template
 	// at writes point i into the space given.
 	at func(space spec.Point, i int) spec.Point
+	// failed holds the constraint that each point fails, or -1.
+	failed []int32
 }
 
 // Reason is a constraint and the points that it rejects.
@@ -55,6 +57,7 @@ func NewPlan(t *spec.Template) (*Plan, error) {
 		return nil, err
 	}
 
+	p.failed = make([]int32, p.Points)
 	parts := make([]tally, min(runtime.GOMAXPROCS(0), 1+p.Points/1000))
 	var group errgroup.Group
 	for i := range parts {
@@ -113,9 +116,10 @@ func (s *tally) count(p *Plan, job *spec.Job, from, to int) error {
 	space, ownRetries := make(spec.Point, len(t.Axes())), t.Varies("retry") || t.Varies("checkpoint")
 	for i := from; i < to; i++ {
 		point := p.at(space, i)
-		if constraint, rejection := t.Reject(point); constraint >= 0 {
+		constraint := t.Failed(point)
+		if p.failed[i] = int32(constraint); constraint >= 0 {
 			if s.reasons[constraint].Count++; s.reasons[constraint].Example == "" {
-				s.reasons[constraint].Example = rejection
+				s.reasons[constraint].Example = t.Explain(constraint, point)
 			}
 			continue
 		}
@@ -195,7 +199,7 @@ func (p *Plan) All() iter.Seq[Entry] {
 			if axes > 0 {
 				entry.Point = p.at(make(spec.Point, axes), i)
 			}
-			if entry.Rejected = p.template.Check(entry.Point); entry.Rejected == "" {
+			if entry.Rejected = p.template.Explain(int(p.failed[i]), entry.Point); entry.Rejected == "" {
 				number++
 				entry.Number = number
 			}
