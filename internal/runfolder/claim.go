@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Claim says who may run an attempt. It is a symbolic link, because creating one is atomic together
@@ -46,19 +48,23 @@ func (a Attempt) Claim() (*Claim, error) {
 }
 
 // Withdraw takes the claim unless a job has it, and returns the claim that stands.
-func (a Attempt) Withdraw() (*Claim, error) { return a.claim(withdrawn) }
+func (a Attempt) Withdraw() (*Claim, error) { return a.claim(withdrawn, time.Now()) }
 
 // ClaimFor makes the claim on behalf of a job that can't reach this disk, and returns the claim that stands.
-func (a Attempt) ClaimFor(batch string, index int, id string) (*Claim, error) {
-	return a.claim(fmt.Sprintf("%s %d %s", batch, index, id))
+// at is when the job started.
+func (a Attempt) ClaimFor(batch string, index int, id string, at time.Time) (*Claim, error) {
+	return a.claim(fmt.Sprintf("%s %d %s", batch, index, id), at)
 }
 
-func (a Attempt) claim(owner string) (*Claim, error) {
+func (a Attempt) claim(owner string, at time.Time) (*Claim, error) {
 	if err := os.MkdirAll(string(a), 0o755); err != nil {
 		return nil, err
 	}
 	// NFS can report a failure to the winner, so only reading the claim back tells who won.
 	failure := os.Symlink(owner, a.File(claimFile))
+	if when := unix.NsecToTimeval(at.UnixNano()); failure == nil {
+		_ = unix.Lutimes(a.File(claimFile), []unix.Timeval{when, when}) // The claim stands with either time.
+	}
 	claim, err := a.Claim()
 	if claim == nil {
 		return nil, errors.Join(failure, err)
@@ -70,6 +76,15 @@ func (a Attempt) claim(owner string) (*Claim, error) {
 func (a Attempt) Revoke() error {
 	return os.WriteFile(a.File(revokedFile), nil, 0o644)
 }
+
+// Revoked reports whether Revoke was called.
+func (a Attempt) Revoked() bool {
+	_, err := os.Stat(a.File(revokedFile))
+	return err == nil
+}
+
+// Beat sets the pulse, on behalf of a job that can't reach this disk.
+func (a Attempt) Beat() error { return os.WriteFile(a.File(pulseFile), nil, 0o644) }
 
 // Pulse is when the script last showed that it is alive, by the file system's clock. It is zero if it never did.
 func (a Attempt) Pulse() time.Time {

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -34,10 +35,23 @@ func (e *Exit) Clean() bool { return e.Code == 0 && e.Signal == "" && !e.TimedOu
 // ExitFile names the exit record of one launcher: a copy of the script that the scheduler itself started.
 func ExitFile(launcher int) string { return "exit." + strconv.Itoa(launcher) }
 
-// Exit merges the records of the attempt's launchers. The earliest failure gives the code.
+// CopyExit stores the record that a launcher wrote elsewhere at the given time, once its logs are here.
+func (a Attempt) CopyExit(launcher int, record string, at time.Time) error {
+	name := a.File(ExitFile(launcher))
+	// The lengths are left out: bytes that are not here now never will be.
+	if err := os.WriteFile(name+".new", []byte(lengthLine.ReplaceAllString(record, "")), 0o644); err != nil {
+		return err
+	}
+	return errors.Join(os.Chtimes(name+".new", at, at), os.Rename(name+".new", name))
+}
+
+var lengthLine = regexp.MustCompile(`(?m)^ *\d.*\n`)
+
+// Exit merges the records of the attempt's launchers. The earliest failure gives the code, and signals to
+// launchers that ended after it don't count: those were stopped because of it.
 // exit is nil while there is no record, and complete is true once every launcher has written one.
 func (a Attempt) Exit(launchers int) (exit *Exit, complete bool, err error) {
-	found := 0
+	var records []*Exit
 	var failedAt time.Time
 	for i := range launchers {
 		record, err := readExit(a.File(ExitFile(i)))
@@ -46,16 +60,21 @@ func (a Attempt) Exit(launchers int) (exit *Exit, complete bool, err error) {
 		} else if record == nil {
 			continue
 		}
-		found++
+		records = append(records, record)
 		if exit == nil {
 			exit = &Exit{Logs: map[string]int64{}}
 		}
 		if record.Code != 0 && (exit.Code == 0 || record.At.Before(failedAt)) {
 			exit.Code, failedAt = record.Code, record.At
 		}
+	}
+	for _, record := range records {
+		if exit.Code != 0 && record.At.After(failedAt) {
+			record.Signal = ""
+		}
 		exit.add(record)
 	}
-	return exit, found == launchers, nil
+	return exit, len(records) == launchers, nil
 }
 
 func (e *Exit) add(record *Exit) {

@@ -34,7 +34,7 @@ func (s Script) writeEnvironment(b *strings.Builder) {
 	}
 	export("TRAINYARD_ID", string(s.ID))
 	export("TRAINYARD_ATTEMPT", strconv.Itoa(s.Attempt))
-	export("TRAINYARD_OUTPUT", s.Output)
+	b.WriteString("\texport TRAINYARD_OUTPUT=\"$ty_output\"\n")
 	export("MASTER_PORT", s.port())
 	resources := s.Job.Resources
 	export("NNODES", strconv.Itoa(resources.Nodes))

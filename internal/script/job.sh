@@ -17,6 +17,9 @@ ty_code() {
 	cp -RPp -- "$ty_snapshot/." "$ty_work" && : >"$ty_copied"
 }
 
+# ty_prepare: gets the job's folder ready.
+ty_prepare() { ty_code && ty_link; }
+
 # ty_announce: tells the worker to look at this attempt.
 ty_announce() { : 2>/dev/null >"$ty_inbox"; }
 
@@ -64,10 +67,10 @@ ty_launch() {
 	if ((ty_limit)); then export TRAINYARD_DEADLINE=$(($(date +%s) + ty_limit)); fi
 	export MASTER_ADDR=${ty_master:-$HOSTNAME}
 	ty_announce
-	if ty_code && ty_link && mkdir -p -- "$ty_output" "$ty_cwd" && [[ -z $ty_signal ]]; then ty_start; fi
+	if ty_prepare && mkdir -p -- "$ty_output" "$ty_cwd" && [[ -z $ty_signal ]]; then ty_start; fi
 	# The first task to fail is the cause. The others were stopped because of it.
 	if [[ -s $ty_dir/failed ]]; then read -r ty_status <"$ty_dir/failed"; fi
-	set -- "$ty_dir"/secrets*
+	if ((ty_launchers == 1)); then set -- "$ty_dir"/secrets*; else set -- "$ty_dir/secrets-setup.$ty_launcher"; fi
 	if [[ -e $1 ]]; then rm -f -- "$@"; fi
 	ty_record >"$ty_dir/exit.$ty_launcher"
 	ty_announce

@@ -116,6 +116,15 @@ func (s *S3) Presign(ctx context.Context, method, name string, ttl time.Duration
 	return u.String(), now.Add(ttl), nil
 }
 
+// Get reads a file that is replaced whole and never appended to. Unlike Open, it sees one version of it.
+func (s *S3) Get(ctx context.Context, name string) (io.ReadCloser, error) {
+	key, err := s.key(name)
+	if err != nil {
+		return nil, err
+	}
+	return s.get(ctx, key, 0)
+}
+
 // Claim creates a file that holds owner, unless there is one, and returns what the file holds.
 func (s *S3) Claim(ctx context.Context, name, owner string) (winner string, err error) {
 	key, err := s.key(name)
