@@ -111,16 +111,17 @@ func (c *Cluster) kubectl(t testing.TB, stdin string, args ...string) string {
 func (c *Cluster) Volume(t testing.TB) (dir, claim string) {
 	t.Helper()
 	dir, claim = t.TempDir(), "volume-"+strings.ToLower(rand.Text()[:10])
+	// A claim that misses its volume at first waits long for another try, so the volume is made alone.
 	c.Create(t, fmt.Sprintf(`
 apiVersion: v1
 kind: PersistentVolume
-metadata: {name: %[1]s}
-spec: {accessModes: [ReadWriteMany], capacity: {storage: 1Gi}, hostPath: {path: %[2]q}}
----
+metadata: {name: %s}
+spec: {accessModes: [ReadWriteMany], capacity: {storage: 1Gi}, hostPath: {path: %q}}`, claim, dir))
+	c.Create(t, fmt.Sprintf(`
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: %[1]s}
-spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}, storageClassName: "", volumeName: %[1]s}`, claim, dir))
+spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}, storageClassName: "", volumeName: %[1]s}`, claim))
 	t.Cleanup(func() { c.Kubectl(t, "delete", "persistentvolume", claim, "--wait=false") })
 	return dir, claim
 }
