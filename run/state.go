@@ -22,6 +22,11 @@ func (s State) Ended() bool {
 	return s == Succeeded || s == Failed || s == Cancelled || s == Stopped || s == Rejected
 }
 
+// Valid reports whether s is one of the states.
+func (s State) Valid() bool {
+	return s.Ended() || s == Pending || s == Queued || s == Running || s == Paused
+}
+
 // Class is the kind of cause that ended an attempt. Users' rules add their own.
 type Class string
 

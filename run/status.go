@@ -1,6 +1,10 @@
 package run
 
-import "time"
+import (
+	"slices"
+	"strings"
+	"time"
+)
 
 // Status is all that is known of a job or a campaign. It is what `status --json` prints.
 type Status struct {
@@ -20,6 +24,8 @@ type Status struct {
 	// Params holds each param as typed, by dotted name.
 	Params  map[string]string `json:"params,omitzero"`
 	Metrics Metrics           `json:"metrics,omitzero"`
+	// Axes names what a campaign, or a trial's campaign, sweeps.
+	Axes []string `json:"axes,omitempty"`
 	// Folder, Output and Workdir are paths on the cluster.
 	Folder  string `json:"folder,omitempty"`
 	Output  string `json:"output,omitempty"`
@@ -31,7 +37,6 @@ type Status struct {
 
 	// The rest is for campaigns.
 	Counts   *Counts   `json:"counts,omitempty"`
-	Axes     []string  `json:"axes,omitempty"`
 	Goal     Goal      `json:"goal,omitzero"`
 	Best     *Status   `json:"best,omitempty"`
 	Parallel int       `json:"parallel,omitempty"`
@@ -120,3 +125,8 @@ func (c *Counts) Trials() int { return c.Total - c.Rejected }
 
 // Ended is the number of trials that have ended.
 func (c *Counts) Ended() int { return c.Succeeded + c.Failed + c.Cancelled + c.Stopped }
+
+// Swept reports whether a param varies with one of the axes. The paired params size.batch and size.nodes have the axis size.
+func (s *Status) Swept(param string) bool {
+	return slices.ContainsFunc(s.Axes, func(axis string) bool { return param == axis || strings.HasPrefix(param, axis+".") })
+}

@@ -2,7 +2,10 @@
 package spec
 
 import (
+	"fmt"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/trainyard/trainyard/run"
 )
@@ -62,6 +65,23 @@ type Resources struct {
 // GPUHours is what these resources cost when held for d.
 func (r Resources) GPUHours(d time.Duration) float64 {
 	return float64(r.Nodes*r.GPUs) * d.Hours()
+}
+
+// String describes the resources in a few words, as in "2 nodes × 8 h100, 2h".
+func (r Resources) String() string {
+	text := english.Plural(r.Nodes, "node", "")
+	if r.GPUs > 0 && r.GPUType != "" {
+		text += fmt.Sprintf(" × %d %s", r.GPUs, r.GPUType)
+	} else if r.GPUs > 0 {
+		text += " × " + english.Plural(r.GPUs, "GPU", "GPUs")
+	}
+	if r.Tasks > 1 {
+		text += fmt.Sprintf(", %d tasks a node", r.Tasks)
+	}
+	if r.Time > 0 {
+		text += ", " + FormatDuration(r.Time)
+	}
+	return text
 }
 
 // Size is a number of bytes.

@@ -134,34 +134,42 @@ func (p *Poller) Pause(folder runfolder.Run, paused bool) error {
 	return err
 }
 
-// StopRun stops every live attempt of a run, and returns the jobs that they belong to.
-func (p *Poller) StopRun(folder runfolder.Run, why verdict.Stop) map[run.ID]bool {
+// StopRun stops a run's live attempts, or only those that have not started. It returns the trials that it has
+// dealt with either way: the others are between attempts.
+func (p *Poller) StopRun(folder runfolder.Run, why verdict.Stop, spareRunning bool) map[int]bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	stopped := map[run.ID]bool{}
+	trials := map[int]bool{}
 	for _, a := range p.runLocked(folder).attempts {
-		if !a.over {
+		trials[a.Trial()] = true
+		if !spareRunning || a.started.IsZero() {
 			p.stopLocked(why, a)
-			stopped[a.ID] = true
 		}
 	}
-	return stopped
+	return trials
 }
 
-// Census counts a run's live attempts, or the whole cluster's if folder is empty.
+// Trials gives the trials of a run that have an attempt here.
+func (p *Poller) Trials(folder runfolder.Run) map[int]bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	attempts := p.runLocked(folder).attempts
+	trials := make(map[int]bool, len(attempts))
+	for _, a := range attempts {
+		trials[a.Trial()] = true
+	}
+	return trials
+}
+
+// Census counts a run's live attempts.
 // The channel is closed when the next of that run's outcomes has been handed over.
 func (p *Poller) Census(folder runfolder.Run) (Census, <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	attempts := p.attempts
-	var changed chan struct{}
-	if folder != "" {
-		r := p.runLocked(folder)
-		attempts, changed = r.attempts, r.changed
-	}
+	r := p.runLocked(folder)
 	var census Census
 	votes := map[string]int{}
-	for _, a := range attempts {
+	for _, a := range r.attempts {
 		now := p.progressOf(a)
 		census.Outage = census.Outage || now.Outage
 		switch now.Attempt.State {
@@ -181,5 +189,5 @@ func (p *Poller) Census(folder runfolder.Run) (Census, <-chan struct{}) {
 			}
 		}
 	}
-	return census, changed
+	return census, r.changed
 }

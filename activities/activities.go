@@ -1,0 +1,79 @@
+// Package activities holds the steps of Trainyard's workflows. They are thin: the poller, the backend and the
+// rule table do the work, and an error becomes a Temporal error only here.
+package activities
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+	"go.uber.org/zap"
+
+	"github.com/trainyard/trainyard/internal/backend"
+	"github.com/trainyard/trainyard/internal/ledger"
+	"github.com/trainyard/trainyard/internal/secret"
+	"github.com/trainyard/trainyard/internal/store"
+	"github.com/trainyard/trainyard/internal/watch"
+	"github.com/trainyard/trainyard/run"
+	"github.com/trainyard/trainyard/spec"
+)
+
+// HeartbeatTimeout is how soon a step is tried again after its worker has died.
+const HeartbeatTimeout = 6 * time.Second
+
+// Activities serves one cluster. Every exported method is an activity, and can safely run more than once.
+type Activities struct {
+	Book     ledger.Book
+	Cluster  *spec.Cluster
+	Backend  backend.Backend
+	Poller   *watch.Poller
+	Channels map[string]spec.Channel
+	Handover secret.Handover
+	// Store is nil unless the cluster has one.
+	Store store.Store
+	// Link gives a run's page in the UI, or nothing.
+	Link func(run.ID) string
+	Log  *zap.Logger
+
+	outputs sync.Mutex
+	history history
+}
+
+// RefusedType is the type of the error with which a step refuses a run for good.
+const RefusedType = "Refused"
+
+func refuse(reason string) error {
+	return temporal.NewNonRetryableApplicationError(reason, RefusedType, nil)
+}
+
+// refusal makes a backend's rejection final. Any other error is tried again.
+func refusal(err error) error {
+	if rejection, ok := errors.AsType[*backend.Rejection](err); ok {
+		return refuse(rejection.Reason)
+	}
+	return err
+}
+
+// keepAlive heartbeats until the function that it returns is called.
+func keepAlive(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		for sleep(ctx, HeartbeatTimeout/4) {
+			activity.RecordHeartbeat(ctx)
+		}
+	}()
+	return cancel
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

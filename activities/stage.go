@@ -1,0 +1,146 @@
+package activities
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/trainyard/trainyard/internal/ledger"
+	"github.com/trainyard/trainyard/internal/runfolder"
+	"github.com/trainyard/trainyard/internal/secret"
+	"github.com/trainyard/trainyard/internal/snapshot"
+	"github.com/trainyard/trainyard/spec"
+)
+
+func manifestOf(source ledger.Source) (*runfolder.Manifest, error) {
+	manifest := new(runfolder.Manifest)
+	if err := json.Unmarshal(source.Manifest, manifest); err != nil || manifest.Format > runfolder.Format {
+		return nil, refuse(fmt.Sprintf("the worker can't read this run, and may need an upgrade: %v", err))
+	}
+	return manifest, nil
+}
+
+// Validate checks what only the worker can know: its cluster, its secrets and its channels.
+func (a *Activities) Validate(ctx context.Context, source ledger.Source) error {
+	defer keepAlive(ctx)()
+	manifest, err := manifestOf(source)
+	if err != nil {
+		return err
+	}
+	template, job := manifest.Template, manifest.Template.Base()
+	if template.Backend != a.Cluster.Backend {
+		return refuse(fmt.Sprintf("your config says that %s is a %s cluster, but its worker runs %s", a.Cluster.Name, template.Backend, a.Cluster.Backend))
+	}
+	for _, channel := range job.Notify {
+		if _, known := a.Channels[channel]; !known {
+			return refuse(fmt.Sprintf("notify: the config of %s's worker has no channel %q", a.Cluster.Name, channel))
+		}
+	}
+	if _, err := secret.Lookup(job.Secrets, a.Cluster.Secrets, a.Handover, manifest.Handover); err != nil {
+		return refuse(err.Error())
+	}
+	for _, variant := range variants(template) {
+		if err := a.Backend.Check(ctx, variant); err != nil {
+			return refusal(err)
+		}
+	}
+	return nil
+}
+
+// variants gives a job for each different image and allocation that turns up along any one axis.
+func variants(template *spec.Template) []*spec.Job {
+	const mostValues = 64
+	jobs, axes := []*spec.Job{template.Base()}, template.Axes()
+	first := make(spec.Point, len(axes))
+	for i, axis := range axes {
+		if axis.Range != nil {
+			first[i] = axis.Range.Low
+		}
+	}
+	for i, axis := range axes {
+		for value := range min(len(axis.Values), mostValues) {
+			point := slices.Clone(first)
+			if point[i] = float64(value); axis.Range != nil || template.Check(point) != "" {
+				continue
+			}
+			job, err := template.Resolve(1, point)
+			if err == nil && !slices.ContainsFunc(jobs, func(j *spec.Job) bool { return j.Image == job.Image && j.Resources == job.Resources }) {
+				jobs = append(jobs, job)
+			}
+		}
+	}
+	return jobs
+}
+
+// Staged says where a run lives on its cluster. Output and Workdir are for a lone job.
+type Staged struct {
+	Folder  runfolder.Run `json:"folder"`
+	Output  string        `json:"output,omitempty"`
+	Workdir string        `json:"workdir,omitempty"`
+}
+
+// Stage installs the frozen code, once for the cluster, and creates the run's folder.
+func (a *Activities) Stage(ctx context.Context, source ledger.Source) (Staged, error) {
+	defer keepAlive(ctx)()
+	manifest, err := manifestOf(source)
+	if err != nil {
+		return Staged{}, err
+	}
+	if digest := manifest.Code.Digest; digest != "" {
+		var missing error
+		_, err := snapshot.Install(ctx, a.Cluster.Root, digest, func() (io.ReadCloser, error) {
+			archive, err := a.openArchive(ctx, manifest, source.Archive)
+			if errors.Is(err, fs.ErrNotExist) {
+				missing = refuse(fmt.Sprintf("the code can't reach %s: its worker does not share your disk; "+
+					"give the cluster a `store` in both configs, or use `code: {git: URL, commit: SHA}`", a.Cluster.Name))
+			}
+			return archive, err
+		})
+		if missing != nil {
+			return Staged{}, missing
+		} else if err != nil {
+			return Staged{}, a.unwritable(err)
+		}
+	}
+	staged := Staged{Folder: manifest.Folder(a.Cluster.Root)}
+	if !manifest.Template.IsCampaign() {
+		job := staged.Folder.Job(0)
+		staged.Output, staged.Workdir = manifest.OutputOf(manifest.Template.Base(), job), job.Work()
+	}
+	return staged, a.unwritable(a.Poller.Stage(staged.Folder, manifest))
+}
+
+// unwritable refuses a root that we may not write to. A full disk can clear, so that is tried again.
+func (a *Activities) unwritable(err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return refuse(fmt.Sprintf("the root of %s can't be written: %v", a.Cluster.Name, err))
+	}
+	return err
+}
+
+// openArchive finds the frozen code on a shared disk, in the store, or in its repository.
+func (a *Activities) openArchive(ctx context.Context, manifest *runfolder.Manifest, path string) (io.ReadCloser, error) {
+	if file, err := os.Open(path); err == nil {
+		return file, nil
+	}
+	if a.Store != nil {
+		if archive, err := a.Store.Open(ctx, snapshot.Name(manifest.Code.Digest), 0); !errors.Is(err, fs.ErrNotExist) {
+			return archive, err
+		}
+	}
+	repository := manifest.Template.Base().Code.Git
+	if repository == "" {
+		return nil, fs.ErrNotExist
+	}
+	frozen, err := snapshot.Freeze(ctx, snapshot.Options{Git: repository, Commit: manifest.Code.Commit, Cache: filepath.Join(a.Cluster.Root, "cache")})
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(frozen.Archive)
+}

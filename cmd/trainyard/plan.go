@@ -1,0 +1,37 @@
+package main
+
+import (
+	"io"
+
+	"github.com/urfave/cli/v2"
+)
+
+func (s *session) planCommand() *cli.Command {
+	return &cli.Command{
+		Name: "plan", Category: starting, ArgsUsage: jobArguments,
+		Usage: "check a job file and show what it would run; start nothing",
+		Flags: append(jobFlags(), jsonFlag(),
+			&cli.BoolFlag{Name: "script", Usage: "print what would be submitted, for the first trial"},
+			&cli.BoolFlag{Name: "all", Usage: "list the points, however many there are"}),
+		Action: func(c *cli.Context) error {
+			draft, err := s.load(c)
+			switch {
+			case err != nil:
+				return err
+			case c.Bool("json"):
+				return draft.Plan.WriteJSON(s.out)
+			case c.Bool("script"):
+				script, err := s.Script(c.Context, draft)
+				if err == nil {
+					_, err = io.WriteString(s.out, script)
+				}
+				return err
+			}
+			s.out.Plan(draft.Template, draft.Plan, c.Bool("all"))
+			if err := draft.Plan.Runnable(); err != nil {
+				s.err.Line("\n`run` would refuse this: %s", err)
+			}
+			return nil
+		},
+	}
+}
