@@ -209,7 +209,7 @@ ty_deliver() {
 			[[ $key == Name: ]] && name=$value
 			[[ $key == SigCgt: ]] && ((16#${value: -8} >> bit & 1)) || continue
 			if [[ $name == bash || $name == *.sh ]]; then shells+=("$pid"); else programs+=("$pid"); fi
-		done 2>/dev/null <"/proc/$pid/status" || programs+=("$pid")
+		done 2>/dev/null <"/proc/$pid/status" || [[ -d /proc/self ]] || programs+=("$pid")
 	done
 	((${#programs[@]})) || programs=("${shells[@]}")
 	kill -s "$1" "${programs[@]}" 2>/dev/null
