@@ -26,6 +26,8 @@ type Cluster struct {
 	// A backend's section has the backend's name, here and in Job.
 	Slurm      Slurm      `yaml:"slurm"`
 	Kubernetes Kubernetes `yaml:"kubernetes"`
+	Lepton     Lepton     `yaml:"lepton"`
+	KAG        KAG        `yaml:"kag"`
 }
 
 // Backend is a kind of cluster.

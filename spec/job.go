@@ -40,6 +40,8 @@ type Job struct {
 	// Each backend's section holds the cluster's settings, overridden by the job's.
 	Slurm      Slurm      `yaml:"slurm"`
 	Kubernetes Kubernetes `yaml:"kubernetes"`
+	Lepton     Lepton     `yaml:"lepton"`
+	KAG        KAG        `yaml:"kag"`
 }
 
 // Code says what is frozen for the job. With neither Dir nor Git there is no code.

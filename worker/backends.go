@@ -6,7 +6,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/trainyard/trainyard/internal/backend"
+	"github.com/trainyard/trainyard/internal/backend/kag"
 	"github.com/trainyard/trainyard/internal/backend/kubernetes"
+	"github.com/trainyard/trainyard/internal/backend/lepton"
 	"github.com/trainyard/trainyard/internal/backend/local"
 	"github.com/trainyard/trainyard/internal/backend/slurm"
 	"github.com/trainyard/trainyard/spec"
@@ -19,6 +21,10 @@ func NewBackend(cluster *spec.Cluster, log *zap.Logger) (backend.Backend, error)
 		return local.New(), nil
 	case spec.BackendSlurm:
 		return slurm.New(), nil
+	case spec.BackendLepton:
+		return lepton.New(cluster, log), nil
+	case spec.BackendKAG:
+		return kag.New(cluster, log), nil
 	case spec.BackendKubernetes:
 		return kubernetes.New(cluster, log), nil
 	}

@@ -29,6 +29,9 @@ type account struct {
 	source string
 }
 
+// renewEarly is how long before their end temporary keys are replaced. The cache reports that moment as their end.
+const renewEarly = 5 * time.Minute
+
 func loadAccount(config spec.Store) (*account, error) {
 	const amazon = "https://s3.amazonaws.com"
 	fromEnv := cmp.Or(os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"))
@@ -46,7 +49,7 @@ func loadAccount(config spec.Store) (*account, error) {
 	}
 	// Keys are renewed early, so that a URL is never signed with ones that are about to expire.
 	chain, err := awsconfig.LoadDefaultConfig(context.Background(),
-		awsconfig.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = 5 * time.Minute }))
+		awsconfig.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewEarly }))
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +99,7 @@ func keysIn(path string) aws.CredentialsProviderFunc {
 func lifeLeft(keys aws.Credentials, now time.Time) time.Duration {
 	switch {
 	case keys.CanExpire:
-		return keys.Expires.Sub(now)
+		return keys.Expires.Add(renewEarly).Sub(now)
 	case keys.SessionToken != "":
 		return 15 * time.Minute
 	}

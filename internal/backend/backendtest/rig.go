@@ -38,6 +38,8 @@ type Target struct {
 	New func(t *testing.T, cluster *spec.Cluster) backend.Backend
 	// NoCode is for a cluster that has no way to get a work tree.
 	NoCode bool
+	// NoCheckpoint is for a cluster where no output outlives an attempt.
+	NoCheckpoint bool
 }
 
 // Rig is a poller on a target, and what it has reported.

@@ -203,6 +203,9 @@ run: |
 }
 
 func checkpointSignal(t *testing.T, r *Rig) {
+	if r.target.NoCheckpoint {
+		t.Skip("this cluster keeps no checkpoints")
+	}
 	order := r.Start().Submit(Job{YAML: `
 resources: {time: 50s}
 checkpoint: {marker: saved, signal: USR1, before: 47s}

@@ -22,6 +22,8 @@ type note struct {
 	Nodes  int    `json:"nodes"`
 	Inbox  string `json:"inbox,omitempty"`
 	Shared bool   `json:"shared,omitempty"`
+	// Again means that an earlier submission could have arrived.
+	Again bool `json:"again,omitempty"`
 
 	Store   bool `json:"store,omitempty"`
 	Upload  bool `json:"upload,omitempty"`
@@ -35,6 +37,8 @@ type note struct {
 	// Entered means that every node has made its claim, and Revoked that the grant is gone.
 	Entered bool `json:"entered,omitempty"`
 	Revoked bool `json:"revoked,omitempty"`
+	// Lapsed means that the grant ran out before it was renewed, and that nothing new has been uploaded since.
+	Lapsed bool `json:"lapsed,omitempty"`
 
 	// Lost counts, by file name, the bytes of a log that were gone before they could be collected.
 	Lost map[string]int64 `json:"lost,omitempty"`
@@ -110,6 +114,8 @@ type Progress struct {
 	// Shared means that the job writes the folder itself, and Uploads that Sync fills it. With neither, only
 	// Collect does.
 	Shared, Uploads bool
+	// CutOff means that no worker renewed the job's URLs in time, so its uploads may have ended for good.
+	CutOff bool
 	// Claim is nil until a job has started or the attempt was withdrawn.
 	Claim *runfolder.Claim
 	// Failed means that some node's commands did not end cleanly, and Complete that every node has left its exit
@@ -123,7 +129,7 @@ func (p Progress) Started() bool { return p.Claim != nil && !p.Claim.Withdrawn()
 // Progress reads the run folder.
 func (a *Attempt) Progress() (Progress, error) {
 	a.mu.Lock()
-	p := Progress{Nodes: a.note.Nodes, Shared: a.note.Shared, Uploads: a.note.Upload}
+	p := Progress{Nodes: a.note.Nodes, Shared: a.note.Shared, Uploads: a.note.Upload, CutOff: a.note.Lapsed}
 	a.mu.Unlock()
 	var err error
 	if p.Claim, err = a.dir.Claim(); err != nil || p.Claim == nil {

@@ -23,7 +23,7 @@ func Reject(format string, args ...any) error {
 
 // Check refuses a job that could not get its code, or would lose its checkpoints.
 func (s *Site) Check(ctx context.Context, job *spec.Job, p Platform) error {
-	lasts := within(job.Output, p.Lasting...) || p.Shared && (job.Output == "" || within(job.Output, s.cluster.Root))
+	lasts := Within(job.Output, p.Lasting...) || p.Shared && (job.Output == "" || Within(job.Output, s.cluster.Root))
 	switch {
 	case job.Checkpoint != nil && !lasts:
 		return Reject("checkpoint: the output would end with the attempt's container; set `output` to a folder on a mounted volume")
@@ -69,8 +69,8 @@ func (s *Site) checkCommit(ctx context.Context, job *spec.Job, p Platform) error
 	return nil
 }
 
-// within reports whether name is one of the folders, or lies in one.
-func within(name string, folders ...string) bool {
+// Within reports whether name is one of the folders, or lies in one.
+func Within(name string, folders ...string) bool {
 	return name != "" && slices.ContainsFunc(folders, func(folder string) bool {
 		relative, err := filepath.Rel(folder, name)
 		return err == nil && filepath.IsLocal(relative)

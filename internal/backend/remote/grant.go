@@ -74,6 +74,7 @@ func (a *Attempt) Renew(ctx context.Context) (Ticket, error) {
 		return Ticket{}, err
 	}
 	if a.note.Grant.halfOver() {
+		a.note.Lapsed = a.note.Lapsed || a.note.Upload && time.Now().After(a.note.Grant.Until)
 		if err := a.grant(ctx); err != nil {
 			return Ticket{}, err
 		}

@@ -8,9 +8,8 @@
 //
 //	Check    Site.Check
 //	Render   Site.Script
-//	Submit   Site.Prepare, then queue Command with the ticket and the task's secrets in the environment
+//	Submit   Site.Prepare, then queue Command with the ticket and the task's secrets in the environment; Site.Unwanted
 //	Status   Attempt.Renew for every job; Attempt.Sync and Attempt.Collect for those that have left the queue
-//	Cancel   Attempt.Sync, whose failure should not hold up the cancellation
 //	Release  Attempt.Release
 //
 // Nodes without a shared volume can't see that another has failed: the backend ends the job when Progress says so.
@@ -18,7 +17,9 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
 
@@ -117,11 +118,30 @@ func (s *Site) Prepare(ctx context.Context, task backend.Task, p Platform) (Tick
 	return ticket, nil
 }
 
+// Unwanted reports whether Submit's error leaves no job that could need what was prepared. The backend must then
+// release the attempt itself, as the poller releases only what it has sent.
+func (s *Site) Unwanted(task backend.Task, err error) bool {
+	_, rejected := errors.AsType[*backend.Rejection](err)
+	if !rejected && !errors.Is(err, backend.ErrNotSent) && !errors.Is(err, backend.ErrFull) {
+		return false
+	}
+	a, err := s.Attempt(backend.Handle{Token: task.Token, Folder: task.Dir()})
+	if err != nil {
+		return rejected
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.note.Nodes > 0 && (rejected || !a.note.Again)
+}
+
 func (s *Site) prepare(ctx context.Context, task backend.Task, p Platform) (ticket Ticket, err error) {
 	a := s.attempt(task.Token, task.Dir())
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.note = note{Nodes: task.Job.Resources.Nodes, Shared: p.Shared, Store: s.UsesStore(p), Inbox: task.Inbox}
+	if _, err := os.Stat(a.dir.File(noteFile)); err == nil {
+		a.note.Again = true
+	}
 	switch {
 	case p.Shared:
 		adapted := s.adapt(task, p)

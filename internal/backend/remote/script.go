@@ -84,7 +84,7 @@ func (s *Site) adapt(task backend.Task, p Platform) backend.Task {
 
 	fmt.Fprintf(&b, "ty_tag=%s ty_script=$ty_home/job.sh ty_dir=$ty_home/attempt ty_work=$ty_home/work ty_cwd=$ty_home/work/%s\n",
 		tagOf(task.Token), script.Quote(task.Start))
-	if within(task.Output, task.Run.Root()) && !within(task.Output, p.Lasting...) {
+	if Within(task.Output, task.Run.Root()) && !Within(task.Output, p.Lasting...) {
 		b.WriteString("ty_output=$ty_home/output\n")
 	}
 	b.WriteString(tapeFunctions)

@@ -3,6 +3,7 @@ package remote
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -123,13 +124,17 @@ func (a *Attempt) download(ctx context.Context, objects *store.S3, owner backend
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	known := a.uploads[node]
+	known, seen := a.uploads[node]
 	if confirm = from+size-known.confirmed >= confirmEvery; confirm {
 		known.confirmed = from + size
 	}
-	if known.clock != clock {
-		known.clock, err = clock, a.dir.Beat()
+	if seen && known.clock != clock {
+		if err = a.dir.Beat(); a.note.Lapsed {
+			a.note.Lapsed = false
+			err = errors.Join(err, a.save())
+		}
 	}
+	known.clock = clock
 	a.uploads[node] = known
 	return confirm, err
 }

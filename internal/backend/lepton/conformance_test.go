@@ -1,0 +1,75 @@
+package lepton_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest"
+
+	"github.com/trainyard/trainyard/internal/backend"
+	"github.com/trainyard/trainyard/internal/backend/backendtest"
+	"github.com/trainyard/trainyard/internal/backend/lepton"
+	"github.com/trainyard/trainyard/internal/backend/lepton/leptontest"
+	"github.com/trainyard/trainyard/internal/backend/remote/remotetest"
+	"github.com/trainyard/trainyard/internal/testlab"
+	"github.com/trainyard/trainyard/spec"
+)
+
+func TestMain(m *testing.M) {
+	for _, entry := range testlab.Isolate() {
+		name, value, _ := strings.Cut(entry, "=")
+		if err := os.Setenv(name, value); err != nil {
+			panic(err)
+		}
+	}
+	m.Run()
+}
+
+// target has neither a store nor a volume, unless config says so.
+func target(config string, adjust ...func(*lepton.Backend)) backendtest.Target {
+	return backendtest.Target{Config: config, New: func(t *testing.T, cluster *spec.Cluster) backend.Backend {
+		b := lepton.New(cluster, zaptest.NewLogger(t, zaptest.Level(zap.InfoLevel)))
+		b.Interval, b.LogLag = 300*time.Millisecond, 3*time.Second
+		for _, change := range adjust {
+			change(b)
+		}
+		return b
+	}}
+}
+
+func onVolume(t *testing.T, server *leptontest.Server) backendtest.Target {
+	volume := t.TempDir()
+	shared := target(server.Config(fmt.Sprintf("volumes: {%s: {from: %q, path: %[1]s}}", volume, leptontest.Volume)))
+	shared.Root = func(t *testing.T) string {
+		root, err := os.MkdirTemp(volume, "root-")
+		if err != nil {
+			t.Fatal(err)
+		}
+		return root
+	}
+	return shared
+}
+
+func TestConformanceOnAVolume(t *testing.T) {
+	t.Parallel()
+	backendtest.Run(t, onVolume(t, leptontest.Start(t)))
+}
+
+func TestConformanceWithAStore(t *testing.T) {
+	t.Parallel()
+	server := leptontest.Start(t)
+	withStore := target(server.Config("") + remotetest.StoreConfig(testlab.S3(t)))
+	withStore.NoCheckpoint = true
+	backendtest.Run(t, withStore)
+}
+
+func TestConformanceWithNeither(t *testing.T) {
+	t.Parallel()
+	bare := target(leptontest.Start(t).Config(""))
+	bare.NoCode, bare.NoCheckpoint = true, true
+	backendtest.Run(t, bare)
+}
