@@ -17,6 +17,7 @@ import (
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.uber.org/zap"
 
+	"github.com/trainyard/trainyard/internal/backend"
 	"github.com/trainyard/trainyard/internal/ledger"
 	"github.com/trainyard/trainyard/internal/logging"
 	"github.com/trainyard/trainyard/internal/server"
@@ -52,6 +53,8 @@ type Program struct {
 type Client struct {
 	// Log gets the SDK's messages. It discards them by default.
 	Log *zap.Logger
+	// NewBackend, if set, replaces worker.NewBackend in the embedded server.
+	NewBackend func(*spec.Cluster, *zap.Logger) (backend.Backend, error)
 
 	program Program
 	home    string

@@ -37,7 +37,8 @@ func (c *Client) Serve(ctx context.Context) error {
 		}
 		defer book.Close()
 		h := host{Client: c, fleet: &worker.Fleet{Options: worker.Options{
-			Book: book, Log: c.Log, Handover: c.handover(), Link: func(id run.ID) string { return self.PlainLink(string(id)) },
+			Book: book, Log: c.Log, Handover: c.handover(), NewBackend: c.NewBackend,
+			Link: func(id run.ID) string { return self.PlainLink(string(id)) },
 		}}}
 		h.recall(ctx)
 		for {

@@ -113,6 +113,7 @@ func settings() dynamicconfig.StaticClient {
 		// Nothing reads these.
 		dynamicconfig.PersistenceHealthSignalMetricsEnabled.Key(): false,
 		dynamicconfig.HistoryHealthSignalMetricsEnabled.Key():     false,
+		dynamicconfig.ExternalPayloadsEnabled.Key():               false,
 
 		// There is nobody to be fair to.
 		dynamicconfig.FrontendRPS.Key():                                         unlimited,
