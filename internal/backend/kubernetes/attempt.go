@@ -186,6 +186,9 @@ func belongs(pod *corev1.Pod, batch string) bool { return strings.HasPrefix(pod.
 
 func (a *attempt) warning(about types.UID) (newest seen[corev1.Event]) {
 	for _, event := range a.view.warnings.get(string(about)) {
+		if !strings.HasPrefix(event.object.Reason, "Failed") {
+			continue
+		}
 		if newest.object == nil || event.object.LastTimestamp.After(newest.object.LastTimestamp.Time) {
 			newest = event
 		}

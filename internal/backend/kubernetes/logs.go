@@ -48,10 +48,15 @@ func (a *attempt) collect(s scene, batch string) (collected bool) {
 		}
 		st.over.Store(m.over())
 		st.gone.Store(m.gone)
-		if m.over() || m.gone || m.stranded() {
+		switch {
+		case m.over() || m.gone:
 			st.limit(logPatience)
-			collected = collected && (st.done.Load() || a.recorded(m.rank))
+		case m.stranded():
+			st.limit(0)
+		default:
+			continue
 		}
+		collected = collected && (st.done.Load() || a.recorded(m.rank))
 	}
 	return collected
 }
@@ -110,7 +115,7 @@ func (a *attempt) tend() {
 		if err != nil && a.life.Err() == nil {
 			a.log.Warn("could not reach a job's objects in the store", zap.String("token", string(a.token)), zap.Error(err))
 		}
-		if !sleep(a.life, 10*time.Second) {
+		if !sleep(a.life, min(10*time.Second, a.site.TTL/10)) {
 			return
 		}
 	}

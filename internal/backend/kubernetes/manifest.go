@@ -133,6 +133,7 @@ func newPyTorchJob(job *spec.Job, meta metav1.ObjectMeta, template corev1.PodTem
 	p := pyTorchJob{TypeMeta: metav1.TypeMeta{APIVersion: "kubeflow.org/v1", Kind: "PyTorchJob"}, Metadata: meta}
 	p.Spec.NprocPerNode = processesOf(job)
 	p.Spec.RunPolicy.CleanPodPolicy, p.Spec.RunPolicy.Suspend = "None", job.Kubernetes.Queue != ""
+	template.Spec.RestartPolicy = "" // the operator warns if the pod has one too
 	p.Spec.Replicas = map[string]replicas{"Worker": {job.Resources.Nodes, corev1.RestartPolicyNever, template}}
 	return p
 }

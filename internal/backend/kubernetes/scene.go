@@ -40,7 +40,7 @@ type scene struct {
 	members []member
 	// gated holds the pods that wait to be let through, by rank.
 	gated map[int]*corev1.Pod
-	// warning gives the newest warning event about an object.
+	// warning gives the newest event about a failure to create, place or start an object.
 	warning func(types.UID) seen[corev1.Event]
 }
 

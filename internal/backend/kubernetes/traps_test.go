@@ -53,12 +53,12 @@ func TestReplacementNeverRuns(t *testing.T) {
 	for name, target := range map[string]backendtest.Target{"shared": sharing(t, lab), "logs alone": target(lab)} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			dir := t.TempDir()
-			r := backendtest.NewRig(t, target).Start()
+			r, dir := backendtest.NewRig(t, target).Start(), t.TempDir()
 			order := submit(r, fmt.Sprintf("mounts: [%s:/proof]\nrun: echo ran >>/proof/runs; echo started; sleep 600", dir))
 			r.AwaitOutput(order, "started")
 			r.Stop()
-			// With a grace period the operator sees the pod fail, and fails the job.
+			// An operator that catches the pod on its way out fails the job instead, so hide the pod from it.
+			lab.Kubectl(t, "label", "pod", of(order), "training.kubeflow.org/job-name-")
 			lab.Kubectl(t, "delete", "pod", of(order), "--force", "--wait=false")
 			testlab.Eventually(t, "a replacement that is held back", backendtest.Wait, func() bool {
 				return strings.Contains(lab.Kubectl(t, "get", "pod", of(order)), "SchedulingGated")
@@ -140,7 +140,9 @@ func TestPodsThatDoNotStart(t *testing.T) {
 	}
 	inLab(t, target(lab, "stuck_after: 2s"), map[string]func(*testing.T, *backendtest.Rig){
 		"no such image":   fails("image: 127.0.0.1:1/none:1", run.Image, "127.0.0.1:1/none"),
-		"bad image name":  fails("image: Not/Valid::", run.Image, "InvalidImageName"),
+		"no bash":         fails("image: localhost/lab/pause:1", run.Image, "has no bash"),
+		"bad node label":  fails("kubernetes: {node_selector: {a: b c}}", run.SubmitRejected, "nodeSelector"),
+		"bad image name":  fails("image: Not/Valid", run.Image, "InvalidImageName"),
 		"no such claim":   fails("kubernetes: {volumes: {/fsx: nowhere}}", run.SubmitRejected, `"nowhere" not found`),
 		"no such folder":  fails("mounts: [/no/such/folder]", run.SubmitRejected, "FailedMount"),
 		"no such account": fails("kubernetes: {service_account: nobody}", run.SubmitRejected, `"nobody" not found`),
@@ -193,6 +195,17 @@ run: |
 	}
 }
 
+func TestRootIsNotTheVolume(t *testing.T) {
+	t.Parallel()
+	lab, root := testlab.Kubernetes(t), t.TempDir()
+	_, claim := lab.Volume(t)
+	mistaken := target(lab, fmt.Sprintf("volumes: {%q: %s}", root, claim))
+	mistaken.Root = func(*testing.T) string { return root }
+	r := backendtest.NewRig(t, mistaken).Start()
+	_, judged := r.Expect(submit(r, sleeper), run.Failed, run.SubmitRejected)
+	wantSaid(t, judged, "job.sh: No such file")
+}
+
 func TestQuota(t *testing.T) {
 	t.Parallel()
 	for resource, reason := range map[string]string{"count/jobs.batch": "no more jobs", "pods": "exceeded quota"} {
@@ -223,7 +236,7 @@ func TestForbiddenCleanUpKeepsTheCause(t *testing.T) {
 		})
 	})
 	r := backendtest.NewRig(t, target(lab)).Start()
-	r.Expect(submit(r, "image: Not/Valid::\n"+sleeper), run.Failed, run.Image)
+	r.Expect(submit(r, "image: Not/Valid\n"+sleeper), run.Failed, run.Image)
 }
 
 // The kubelet rotates a log that has passed 10 MiB, when it next looks, and then serves the newest file alone.

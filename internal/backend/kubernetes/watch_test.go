@@ -17,8 +17,8 @@ import (
 	"github.com/trainyard/trainyard/spec"
 )
 
+// This keeps the lab's controllers busy, so it runs alone.
 func TestWaitingJobsCostNoRequests(t *testing.T) {
-	t.Parallel()
 	lab := testlab.Kubernetes(t)
 	var requests, waiting atomic.Int32
 	lab.Kubeconfig = lab.Through(t, func(api http.Handler) http.Handler {
