@@ -97,8 +97,7 @@ func (a *Activities) Stage(ctx context.Context, source ledger.Source) (Staged, e
 		_, err := snapshot.Install(ctx, a.Cluster.Root, digest, func() (io.ReadCloser, error) {
 			archive, err := a.openArchive(ctx, manifest, source.Archive)
 			if errors.Is(err, fs.ErrNotExist) {
-				missing = refuse(fmt.Sprintf("the code can't reach %s: its worker does not share your disk; "+
-					"give the cluster a `store` in both configs, or use `code: {git: URL, commit: SHA}`", a.Cluster.Name))
+				missing = refuse(a.whyNoCode(manifest))
 			}
 			return archive, err
 		})
@@ -114,6 +113,16 @@ func (a *Activities) Stage(ctx context.Context, source ledger.Source) (Staged, e
 		staged.Output, staged.Workdir = manifest.OutputOf(manifest.Template.Base(), job), job.Work()
 	}
 	return staged, a.unwritable(a.Poller.Stage(staged.Folder, manifest))
+}
+
+// whyNoCode explains an archive that is nowhere to be found. A run that has a folder had its code once.
+func (a *Activities) whyNoCode(manifest *runfolder.Manifest) string {
+	if _, err := os.Stat(string(manifest.Folder(a.Cluster.Root))); err == nil {
+		return "the code that was frozen for this run has been removed, as by `trainyard clean`, so it can't be retried; " +
+			"start a new run, with --from to go on in a job's output"
+	}
+	return fmt.Sprintf("the code can't reach %s: its worker does not share your disk; "+
+		"give the cluster a `store` in the worker's config, or use `code: {git: URL, commit: SHA}`", a.Cluster.Name)
 }
 
 // unwritable refuses a root that we may not write to. A full disk can clear, so that is tried again.

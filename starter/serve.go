@@ -122,6 +122,6 @@ func (c *Client) Worker(cluster string) (*worker.Team, error) {
 	return &worker.Team{
 		Options: worker.Options{Book: c.book, Log: c.Log, Link: c.Link},
 		Cluster: known.Name, Version: c.program.Version,
-		Config: func() (*spec.Config, error) { return spec.LoadConfig(spec.ConfigPath()) },
+		Load: func() (*spec.Config, error) { return spec.LoadConfig(spec.ConfigPath()) },
 	}, nil
 }

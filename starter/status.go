@@ -63,7 +63,7 @@ func (c *Client) stalled(ctx context.Context, book ledger.Book, record *ledger.R
 	case !record.Open:
 	case !c.Embedded():
 		if lease, err := book.Lease(ctx, cluster); errors.Is(err, ErrNotFound) || err == nil && !lease.Held {
-			return noWorker(cluster)
+			return noWorker(cluster, lease)
 		}
 	case !record.Stalled.IsZero() && time.Since(record.Stalled) > 20*time.Second && time.Since(c.server.Started) > 20*time.Second:
 		return fmt.Sprintf("no worker is serving %s; `trainyard doctor` says why", cluster)

@@ -39,7 +39,8 @@ type Options struct {
 // Worker is a cluster's active worker. There must be one at a time.
 type Worker struct {
 	// stops undoes each part, and runs in reverse.
-	stops []func() error
+	stops  []func() error
+	poller *watch.Poller
 }
 
 // tuneSDK sets what all workers of a process share.
@@ -87,7 +88,7 @@ func Start(ctx context.Context, o Options, cluster *spec.Cluster, channels map[s
 	if err != nil {
 		return nil, err
 	}
-	w.stops = append(w.stops, steps.Poller.Close)
+	w.poller, w.stops = steps.Poller, append(w.stops, steps.Poller.Close)
 
 	queue := worker.New(o.Book.Client, ledger.TaskQueue(cluster.Name), worker.Options{
 		WorkerStopTimeout:                       3 * time.Second,

@@ -49,7 +49,8 @@ func (s *session) commands() []*cli.Command {
 		s.runCommand(), s.planCommand(),
 		s.listCommand(), s.statusCommand(), s.waitCommand(), s.logsCommand(), s.resultsCommand(), s.explainCommand(), s.uiCommand(),
 		s.cancelCommand(), s.retryCommand(), s.pauseCommand(), s.resumeCommand(), s.setCommand(),
-		s.serverCommand(), s.workerCommand(), s.presetsCommand(), s.schemaCommand(), s.versionCommand(),
+		s.initCommand(), s.doctorCommand(), s.clustersCommand(), s.cleanCommand(), s.completionCommand(),
+		s.serverCommand(), s.workerCommand(), s.presetsCommand(), s.importCommand(), s.schemaCommand(), s.versionCommand(),
 	}
 }
 

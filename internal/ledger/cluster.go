@@ -19,7 +19,10 @@ type Lease struct {
 	Cluster *spec.Cluster `json:"cluster"`
 	Worker  string        `json:"worker"`
 	Version string        `json:"version"`
-	// Held is false once the worker has stopped or fallen silent.
+	// Trouble is why the worker can't take up its config. Unless Idle, it serves with the last one that it could.
+	Trouble string `json:"trouble,omitempty"`
+	Idle    bool   `json:"idle,omitempty"`
+	// Held is false once the worker has stopped or fallen silent, and while it is idle.
 	Held bool `json:"-"`
 }
 
@@ -31,7 +34,7 @@ func (b Book) Lease(ctx context.Context, cluster string) (*Lease, error) {
 	}
 	for _, step := range described.GetPendingActivities() {
 		if lease := new(Lease); Decode(step.GetHeartbeatDetails(), lease) {
-			lease.Held = step.GetState() == enumspb.PENDING_ACTIVITY_STATE_STARTED
+			lease.Held = !lease.Idle && step.GetState() == enumspb.PENDING_ACTIVITY_STATE_STARTED
 			return lease, nil
 		}
 	}

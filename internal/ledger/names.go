@@ -19,6 +19,7 @@ const (
 	CampaignWorkflow = "Campaign"
 	NoticeWorkflow   = "Notice"
 	ClusterWorkflow  = "Cluster"
+	CheckupWorkflow  = "Checkup"
 )
 
 // The signals, each with the type that it carries.

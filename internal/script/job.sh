@@ -14,7 +14,12 @@ ty_claim() {
 # ty_code: makes the job's own copy of the code, which later attempts find as it was left.
 ty_code() {
 	[[ -n $ty_snapshot && ! -e $ty_copied ]] || return 0
-	cp -RPp -- "$ty_snapshot/." "$ty_work" && : >"$ty_copied"
+	if [[ -e $ty_work.cleaned ]]; then
+		rm -rf -- "$ty_work.fresh" && cp -RPp -- "$ty_snapshot/." "$ty_work.fresh" &&
+			ty_refill "$ty_work.fresh" "$ty_work" && rm -rf -- "$ty_work.fresh"
+	else
+		cp -RPp -- "$ty_snapshot/." "$ty_work"
+	fi && : >"$ty_copied"
 }
 
 # ty_prepare: gets the job's folder ready.
@@ -75,6 +80,16 @@ ty_launch() {
 	ty_record >"$ty_dir/exit.$ty_launcher"
 	ty_announce
 	exit "$ty_status"
+}
+
+# ty_refill FROM TO: moves in what a cleaned copy lacks. What is still there is the job's own.
+ty_refill() {
+	local entry
+	[[ -e $2 || -L $2 ]] || { mv -- "$1" "$2"; return; }
+	[[ -d $1 && ! -L $1 && -d $2 && ! -L $2 ]] || return 0
+	for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+		if [[ -e $entry || -L $entry ]]; then ty_refill "$entry" "$2/${entry##*/}" || return; fi
+	done
 }
 
 ty_link() {

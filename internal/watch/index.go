@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -71,6 +72,18 @@ func openIndex(path string) (*index, []entry, error) {
 		x.lines++
 	}
 	return x, slices.SortedFunc(maps.Values(entries), func(a, b entry) int { return cmp.Compare(a.Trial(), b.Trial()) }), nil
+}
+
+const indexFile = "index.jsonl"
+
+// LiveOrders reads the attempts that the poller of a Dir has not seen to their end. It changes nothing.
+func LiveOrders(dir string) ([]Order, error) {
+	_, entries, err := openIndex(filepath.Join(dir, indexFile))
+	orders := make([]Order, len(entries))
+	for i, e := range entries {
+		orders[i] = e.Order
+	}
+	return orders, err
 }
 
 func (x *index) put(e entry) error {

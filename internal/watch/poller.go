@@ -89,7 +89,7 @@ func Start(opts Options) (*Poller, error) {
 	if err := os.MkdirAll(p.inbox(), 0o755); err != nil {
 		return nil, err
 	}
-	index, entries, err := openIndex(filepath.Join(opts.Dir, "index.jsonl"))
+	index, entries, err := openIndex(filepath.Join(opts.Dir, indexFile))
 	if err != nil {
 		return nil, fmt.Errorf("read the index of live attempts: %w", err)
 	}
