@@ -77,8 +77,8 @@ func (a *Activities) Collect(ctx context.Context, in Collecting) (Collected, err
 			return c.result, nil
 		}
 		select {
-		case <-ctx.Done():
-			return Collected{}, ctx.Err()
+		case <-ctx.Done(): // the campaign has moved on, which is no error
+			return c.result, nil
 		case <-activity.GetWorkerStopChannel(ctx):
 			return c.result, nil
 		case <-time.After(next):

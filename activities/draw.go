@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"math"
+	"os"
 	"slices"
 	"sync"
 
@@ -35,7 +36,9 @@ type Wanted struct {
 // Wave is the trials to launch next.
 type Wave struct {
 	Trials []sweep.Trial `json:"trials,omitempty"`
-	Redo   []Redo        `json:"redo,omitempty"`
+	// Relaunched is how many of the first Trials were launched before, by a campaign that was terminated meanwhile.
+	Relaunched int    `json:"relaunched,omitempty"`
+	Redo       []Redo `json:"redo,omitempty"`
 	// Dropped lists trials in Wanted.Redo that turned out not to need it.
 	Dropped []int        `json:"dropped,omitempty"`
 	Cursor  sweep.Cursor `json:"cursor"`
@@ -80,6 +83,9 @@ func (a *Activities) Draw(ctx context.Context, in Wanted) (Wave, error) {
 		}
 		return !wave.Unaffordable
 	}
+	if len(in.Redo) > 0 {
+		a.history.forget(in.Nonce)
+	}
 	for _, number := range in.Redo {
 		record, err := a.Book.Get(ctx, in.ID.Trial(number))
 		switch {
@@ -114,6 +120,12 @@ func (a *Activities) Draw(ctx context.Context, in Wanted) (Wave, error) {
 	if err != nil {
 		return Wave{}, refuse(err.Error())
 	}
+	for _, trial := range wave.Trials {
+		if _, err := os.Stat(string(in.Folder.Job(trial.Number))); err != nil {
+			break
+		}
+		wave.Relaunched++
+	}
 	return wave, nil
 }
 
@@ -143,9 +155,6 @@ func (a *Activities) observations(ctx context.Context, in Wanted, goal run.Goal)
 	if settled == nil {
 		settled = map[int]sweep.Observation{}
 		a.history.settled[in.Nonce] = settled
-	}
-	for _, number := range in.Redo {
-		delete(settled, number)
 	}
 	seen := make([]sweep.Observation, 0, in.Cursor.Drawn)
 	for number := 1; number <= in.Cursor.Drawn; number++ {

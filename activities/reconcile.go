@@ -2,6 +2,7 @@ package activities
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -48,13 +49,16 @@ type reconciler struct {
 func (r *reconciler) start(ctx context.Context) error {
 	began := time.Now()
 	orders := r.Poller.Orders()
-	unclaimed := make(map[run.Token]bool, len(orders))
+	unclaimed, campaigns := make(map[run.Token]bool, len(orders)), map[run.ID]bool{}
 	for _, order := range orders {
 		unclaimed[order.Token()] = true
 	}
 	for record, err := range r.Book.List(ctx, "ExecutionStatus = 'Running' AND "+ledger.Is(ledger.ClusterKey, r.Cluster.Name), ledger.Page) {
 		if err != nil {
 			return err
+		}
+		if campaign, trial := record.Status.ID.Split(); trial > 0 {
+			campaigns[campaign] = true
 		}
 		if job := record.Job; job != nil && job.Live() && !job.Status.Last().Submitted.IsZero() {
 			if order := job.Order(); unclaimed[order.Token()] {
@@ -64,29 +68,53 @@ func (r *reconciler) start(ctx context.Context) error {
 			}
 		}
 	}
+	if err := r.cancelOrphans(ctx, campaigns); err != nil {
+		return err
+	}
 	return r.audit(ctx, began, orders, func(_ int, order watch.Order) bool { return unclaimed[order.Token()] })
 }
 
 func (r *reconciler) round(ctx context.Context) error {
 	began := time.Now()
 	orders := r.Poller.Orders()
-	if len(orders) == 0 {
-		r.since = began
-		return nil
-	}
 	// The minute allows for the listing's lag, and for the server's clock.
 	query := fmt.Sprintf("ExecutionStatus = 'Terminated' AND CloseTime BETWEEN '%s' AND '%s' AND %s",
 		r.since.Add(-time.Minute).UTC().Format(time.RFC3339), began.Add(time.Hour).UTC().Format(time.RFC3339),
 		ledger.Is(ledger.ClusterKey, r.Cluster.Name))
-	terminated := map[run.ID]bool{}
+	terminated, campaigns := map[run.ID]bool{}, map[run.ID]bool{}
 	for record, err := range r.Book.List(ctx, query, ledger.Page) {
 		if err != nil {
 			return err
 		}
-		terminated[record.Status.ID] = true
+		if terminated[record.Status.ID] = true; record.Campaign != nil {
+			campaigns[record.Status.ID] = true
+		}
+	}
+	if err := r.cancelOrphans(ctx, campaigns); err != nil {
+		return err
 	}
 	// Orders come in random order.
 	return r.audit(ctx, began, orders, func(i int, order watch.Order) bool { return i < spotChecks || terminated[order.ID] })
+}
+
+// cancelOrphans cancels the trials that wait for another attempt, in those of these campaigns that are gone.
+func (r *reconciler) cancelOrphans(ctx context.Context, campaigns map[run.ID]bool) error {
+	for id := range campaigns {
+		if campaign, err := r.Book.Get(ctx, id); err == nil && campaign.Open {
+			continue
+		} else if err != nil && !errors.Is(err, ledger.ErrNotFound) {
+			return err
+		}
+		for trial, err := range r.Book.List(ctx, "ExecutionStatus = 'Running' AND "+ledger.Is(ledger.CampaignKey, id), ledger.Page) {
+			if err == nil && !trial.Job.Live() {
+				err = cancelWorkflow(ctx, r.Book, trial.Status.ID)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // audit stops the suspects that no workflow wants, and the trials of campaigns that are gone.

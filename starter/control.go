@@ -8,6 +8,7 @@ import (
 
 	"github.com/trainyard/trainyard/internal/ledger"
 	"github.com/trainyard/trainyard/internal/runfolder"
+	"github.com/trainyard/trainyard/internal/verdict"
 	"github.com/trainyard/trainyard/run"
 )
 
@@ -129,6 +130,10 @@ func (c *Client) retryTrials(ctx context.Context, book ledger.Book, record *ledg
 	switch {
 	case record.Open && campaign.Halt != nil:
 		return fmt.Errorf("%s is stopping: retry it once it has ended", id)
+	case !record.Open && only > campaign.Cursor.Drawn:
+		return fmt.Errorf("%s ended while it was launching this trial: retry the whole campaign", id)
+	case only == 0 && campaign.Halt != nil && campaign.Halt.Stop == verdict.StopTarget:
+		return fmt.Errorf("%w: %s", ErrNothingToRetry, campaign.Halt.Reason)
 	case len(redo) == 0 && (record.Open || campaign.Exhausted && len(campaign.InFlight) == 0):
 		return fmt.Errorf("%w: no trial of %s has failed or been cancelled", ErrNothingToRetry, id)
 	case record.Open:

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -106,7 +107,7 @@ func (c *campaign) obey(command ledger.Command) {
 	for number := range command.Redo.All() {
 		c.Redo.Add(number)
 	}
-	if command.Paused != nil {
+	if command.Paused != nil && c.Folder != "" {
 		c.Paused = *command.Paused
 		if err := workflow.ExecuteActivity(optional(c.ctx, ""), steps.Pause, c.sweep(), c.Paused).Get(c.ctx, nil); err != nil {
 			workflow.GetLogger(c.ctx).Warn("could not record a pause in the run's folder", "error", err)
@@ -126,6 +127,7 @@ func (c *campaign) launch() {
 			c.haltFor(err)
 		}
 		c.listen()
+		c.grant()
 	}
 	if c.unaffordable && len(c.InFlight) == 0 && c.Halt == nil {
 		c.Halt = &ledger.Halt{State: run.Succeeded, Rest: run.Stopped, Reason: fmt.Sprintf(
@@ -169,13 +171,16 @@ func (c *campaign) launchWave(wanted activities.Wanted) error {
 		}
 	}
 	counts := c.Status.Counts
-	for _, trial := range wave.Trials {
-		c.InFlight.Add(trial.Number)
+	for i, trial := range wave.Trials {
+		if c.InFlight.Add(trial.Number); i < wave.Relaunched {
+			c.Redo.Add(trial.Number)
+		}
 	}
 	for _, redo := range wave.Redo {
 		c.Redo.Remove(redo.Number)
 		c.InFlight.Add(redo.Number)
 		counts.Add(redo.Was, -1)
+		c.Status.Failures = slices.DeleteFunc(c.Status.Failures, func(f run.Failure) bool { return f.ID == c.Status.ID.Trial(redo.Number) })
 		// Its hours so far come back with its end. Until then they count as reserved.
 		if c.Status.GPUHours -= redo.GPUHours; c.Status.Budget > 0 {
 			c.Reserved += redo.GPUHours

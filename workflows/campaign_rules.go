@@ -41,6 +41,8 @@ func (c *campaign) count(collected activities.Collected) {
 	}
 	if best := collected.Best; best != nil && status.Goal.Beats(best, status.Best) {
 		status.Best = best
+	}
+	if best := status.Best; best != nil && len(collected.Ended) > 0 {
 		value := best.Metrics[status.Goal.Metric]
 		if c.Halt == nil && c.Target != nil && status.Goal.Loss(value) <= status.Goal.Loss(run.Number(*c.Target)) {
 			c.Halt = &ledger.Halt{State: run.Succeeded, Rest: run.Stopped, Stop: verdict.StopTarget,

@@ -81,7 +81,7 @@ func (c Campaign) Again(redo Numbers) Campaign {
 	status := &c.Status
 	status.State, status.Class, status.Reason, status.Advice, status.Ended = run.Pending, "", "", "", time.Time{}
 	status.Failures = nil
-	c.Redo, c.Requests, c.Failed, c.Opening, c.Paused, c.Halt = redo, nil, 0, Opening{}, false, nil
+	c.Redo, c.Failed, c.Opening, c.Paused, c.Halt = redo, 0, Opening{}, false, nil
 	return c
 }
 

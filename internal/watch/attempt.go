@@ -102,7 +102,8 @@ func recall(e *entry) *Outcome {
 func (p *Poller) add(e entry, outcome *Outcome, restored bool) *attempt {
 	a := &attempt{run: p.runLocked(e.Folder), wake: newBell(), tried: make(chan struct{})}
 	a.markTried = sync.OnceFunc(func() { close(a.tried) })
-	a.entry, a.awaited, a.over, a.freed = e, restored, outcome != nil, outcome != nil
+	// An outcome from an earlier life is offered at once: whoever awaited it may have had it, and won't ask again.
+	a.entry, a.awaited, a.over, a.freed = e, restored || outcome != nil, outcome != nil, outcome != nil
 	if a.Submitted.IsZero() {
 		a.Submitted = time.Now()
 	}

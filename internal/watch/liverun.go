@@ -113,7 +113,15 @@ func (p *Poller) Stage(folder runfolder.Run, manifest *runfolder.Manifest) error
 
 // Manifest gives what Stage stored.
 func (p *Poller) Manifest(folder runfolder.Run) (*runfolder.Manifest, error) {
-	return p.runOf(folder).load()
+	return p.runOf(folder).loadPresent()
+}
+
+// loadPresent is load for what would start more work. It notices that the run's folder has been deleted.
+func (r *liveRun) loadPresent() (*runfolder.Manifest, error) {
+	if _, err := os.Stat(r.folder.File(runfolder.ManifestFile)); err != nil {
+		return nil, err
+	}
+	return r.load()
 }
 
 // Pause holds back, or lets go, the attempts of a run that the scheduler does not have yet.
@@ -141,7 +149,7 @@ func (p *Poller) StopRun(folder runfolder.Run, why verdict.Stop, spareRunning bo
 	defer p.mu.Unlock()
 	trials := map[int]bool{}
 	for _, a := range p.runLocked(folder).attempts {
-		trials[a.Trial()] = true
+		trials[a.Trial()] = trials[a.Trial()] || !a.over
 		if !spareRunning || a.started.IsZero() {
 			p.stopLocked(why, a)
 		}

@@ -152,7 +152,7 @@ func (p *Poller) submit(r *liveRun, attempts []*attempt) {
 
 // prepare resolves each attempt's job. One that can never be resolved is refused, and left out.
 func (p *Poller) prepare(r *liveRun, attempts []*attempt) ([]backend.Task, map[run.ID]*attempt, error) {
-	manifest, err := r.load()
+	manifest, err := r.loadPresent()
 	if errors.Is(err, fs.ErrNotExist) {
 		p.refuse(verdict.BadSetup, deleted(r), attempts...)
 		return nil, nil, nil
