@@ -45,7 +45,7 @@ type Status struct {
 }
 
 // Last is the latest attempt, or nil before the first.
-func (s *Status) Last() *Attempt {
+func (s Status) Last() *Attempt {
 	if len(s.Attempts) == 0 {
 		return nil
 	}
@@ -127,6 +127,6 @@ func (c *Counts) Trials() int { return c.Total - c.Rejected }
 func (c *Counts) Ended() int { return c.Succeeded + c.Failed + c.Cancelled + c.Stopped }
 
 // Swept reports whether a param varies with one of the axes. The paired params size.batch and size.nodes have the axis size.
-func (s *Status) Swept(param string) bool {
+func (s Status) Swept(param string) bool {
 	return slices.ContainsFunc(s.Axes, func(axis string) bool { return param == axis || strings.HasPrefix(param, axis+".") })
 }

@@ -60,7 +60,8 @@ func install(ctx context.Context, dir string, open func() (io.ReadCloser, error)
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
 	fresh := filepath.Join(scratch, "fresh")
-	if err := os.Mkdir(fresh, 0o755); err != nil {
+	// Modes are not frozen, so a private file of the user's relies on this one. Each job's copy inherits it.
+	if err := os.Mkdir(fresh, 0o700); err != nil {
 		return err
 	}
 	err = store.WriteWith(dir+extension, 0o644, func(w io.Writer) error {
