@@ -16,9 +16,14 @@ import (
 func (c *Client) Cancel(ctx context.Context, id run.ID) error {
 	book, record, err := c.get(ctx, id)
 	if errors.Is(err, ErrNotFound) {
-		if status, err := c.Status(ctx, id); err == nil && status.State == run.Pending {
-			return fmt.Errorf("%s has not been launched yet, so there is nothing to cancel", id)
+		status, err := c.Status(ctx, id)
+		if err != nil || status.State.Ended() {
+			return err
 		}
+		campaign, trial := id.Split()
+		return c.command(ctx, campaign, ledger.Command{Cancel: trial}, func(now *ledger.Record) bool {
+			return now.Campaign.Cancelled.Has(trial) || trial <= now.Campaign.Cursor.Drawn
+		})
 	}
 	if err != nil || !record.Open {
 		return err

@@ -43,7 +43,8 @@ func (c *Client) status(ctx context.Context, id run.ID) (status run.Status, over
 	book, record, err := c.get(ctx, id)
 	if campaign, trial := id.Split(); trial > 0 && errors.Is(err, ErrNotFound) {
 		if record, campaignErr := book.Get(ctx, campaign); campaignErr == nil && record.Campaign != nil && trial <= record.Status.Counts.Trials() {
-			return record.Unlaunched(id), !record.Open, nil
+			status = record.Unlaunched(id)
+			return status, status.State.Ended(), nil
 		}
 	}
 	if err != nil {

@@ -21,6 +21,8 @@ type Campaign struct {
 	// InFlight holds the trials that have been launched and not collected, and Redo those to run again.
 	InFlight Numbers `json:"in_flight,omitempty"`
 	Redo     Numbers `json:"redo,omitempty"`
+	// Cancelled holds the trials that were cancelled before their turn.
+	Cancelled Numbers `json:"cancelled,omitempty"`
 	// Reserved is what the budget has set aside for the trials in flight, and Requests their pleas for more.
 	Reserved float64   `json:"reserved,omitempty"`
 	Requests []Request `json:"requests,omitempty"`
@@ -68,6 +70,8 @@ type Command struct {
 	Paused   *bool   `json:"paused,omitempty"`
 	Parallel int     `json:"parallel,omitempty"`
 	Redo     Numbers `json:"redo,omitempty"`
+	// Cancel is a trial that has no workflow to cancel yet.
+	Cancel int `json:"cancel,omitempty"`
 }
 
 // Request asks a campaign to raise a trial's reservation, so that it can make another attempt.
@@ -80,7 +84,7 @@ type Request struct {
 func (c Campaign) Again(redo Numbers) Campaign {
 	status := &c.Status
 	status.State, status.Class, status.Reason, status.Advice, status.Ended = run.Pending, "", "", "", time.Time{}
-	status.Failures = nil
+	status.Failures, c.Cancelled = nil, nil
 	c.Redo, c.Failed, c.Opening, c.Paused, c.Halt = redo, 0, Opening{}, false, nil
 	return c
 }

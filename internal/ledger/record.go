@@ -119,7 +119,9 @@ func (r *Record) Report() run.Status {
 func (r *Record) Unlaunched(id run.ID) run.Status {
 	campaign := r.Report()
 	trial := run.Status{ID: id, Kind: run.KindJob, Name: campaign.Name, Cluster: campaign.Cluster, State: run.Pending, Reason: "waiting for its turn"}
-	if campaign.State.Ended() {
+	if _, n := id.Split(); r.Campaign.Cancelled.Has(n) {
+		trial.State, trial.Reason = run.Cancelled, "cancelled before its turn"
+	} else if campaign.State.Ended() {
 		trial.State, trial.Reason = r.Campaign.rest(), "the campaign ended before its turn"
 	}
 	return trial

@@ -146,6 +146,7 @@ func (f *follower) followOwner() {
 			f.strays = append(f.strays, a.handle())
 		}
 		f.rebind(a, owner)
+		a.run.unsent = trouble{}
 		a.markTried()
 	}
 	f.now = a.standing
