@@ -77,7 +77,8 @@ ty_launch() {
 	if [[ -s $ty_dir/failed ]]; then read -r ty_status <"$ty_dir/failed"; fi
 	if ((ty_launchers == 1)); then set -- "$ty_dir"/secrets*; else set -- "$ty_dir/secrets-setup.$ty_launcher"; fi
 	if [[ -e $1 ]]; then rm -f -- "$@"; fi
-	ty_record >"$ty_dir/exit.$ty_launcher"
+	# Where no scheduler keeps the exit status, wait for a full disk to clear.
+	until ty_record 2>/dev/null >"$ty_dir/exit.$ty_launcher" || [[ -z ${ty_unscheduled-} || $ty_signal || ! -d $ty_dir ]]; do sleep 1; done
 	ty_announce
 	exit "$ty_status"
 }

@@ -152,6 +152,12 @@ func (f folder) start(ctx context.Context, command []string) (Info, error) {
 			if info, running, err := f.await(ctx); err != nil || running {
 				return info, err
 			}
+			// On a full disk it could not say why it ended.
+			probe := f.path("probe")
+			defer func() { _ = os.Remove(probe) }()
+			if err := os.WriteFile(probe, []byte{0}, 0o600); err != nil {
+				return Info{}, fmt.Errorf("the server did not start: %w", err)
+			}
 			const shown = 4096
 			logEnd, _ := log.Seek(0, io.SeekEnd)
 			output, _ := io.ReadAll(io.NewSectionReader(log, max(logStart, logEnd-shown), shown))

@@ -49,7 +49,7 @@ func (*Backend) Render(task backend.Task) (string, error) {
 }
 
 func adapt(task backend.Task) backend.Task {
-	task.Hooks = "ty_master=127.0.0.1\n"
+	task.Hooks = "ty_master=127.0.0.1 ty_unscheduled=1\n"
 	if runtime.GOOS != "linux" {
 		task.Hooks += "ty_processes() { ps -axo pid=,ppid=; }\n"
 	}
