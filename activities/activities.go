@@ -22,7 +22,7 @@ import (
 )
 
 // HeartbeatTimeout is how soon a step is tried again after its worker has died.
-const HeartbeatTimeout = 6 * time.Second
+const HeartbeatTimeout = 8 * time.Second
 
 // Activities serves one cluster. Every exported method is an activity, and can safely run more than once.
 type Activities struct {
@@ -57,15 +57,29 @@ func refusal(err error) error {
 	return err
 }
 
-// keepAlive heartbeats until the function that it returns is called.
-func keepAlive(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
+// keepAlive heartbeats until stop is called. The context that it returns ends when Temporal no longer wants the step.
+// The SDK's own heartbeats would end it whenever one of them is slow, and on a busy machine no step would ever finish.
+// news, unless nil, gives the details, which are sent as soon as they change.
+func (a *Activities) keepAlive(ctx context.Context, news func() watch.Census) (_ context.Context, stop func()) {
+	const look, beat = 250 * time.Millisecond, HeartbeatTimeout / 5
+	ctx, stop = context.WithCancel(ctx)
 	go func() {
-		for sleep(ctx, HeartbeatTimeout/4) {
-			activity.RecordHeartbeat(ctx)
+		var sent watch.Census
+		for last := time.Now(); sleep(ctx, look); {
+			now := sent
+			if news != nil {
+				now = news()
+			}
+			if now == sent && time.Since(last) < beat {
+				continue
+			}
+			sent, last = now, time.Now()
+			if err := a.Book.RecordActivityHeartbeat(ctx, activity.GetInfo(ctx).TaskToken, now); ledger.Gone(err) || temporal.IsCanceledError(err) {
+				stop()
+			}
 		}
 	}()
-	return cancel
+	return ctx, stop
 }
 
 // sleep reports false if ctx ended first.

@@ -19,7 +19,8 @@ type Submission struct {
 
 // Submit hands an attempt to the poller, which sends it to the scheduler now or as soon as it can.
 func (a *Activities) Submit(ctx context.Context, in Submission) (watch.Progress, error) {
-	defer keepAlive(ctx)()
+	ctx, stop := a.keepAlive(ctx, nil)
+	defer stop()
 	if err := a.shareOutput(ctx, in); err != nil {
 		return watch.Progress{}, err
 	}

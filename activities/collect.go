@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -53,13 +54,15 @@ type Ended struct {
 func (a *Activities) Collect(ctx context.Context, in Collecting) (Collected, error) {
 	c := collector{Activities: a, in: in, pause: map[int]time.Duration{}, due: map[int]time.Time{}}
 	inFlight, began := in.InFlight.Len(), time.Now()
-	var firstGone, beaten time.Time
+	var firstGone time.Time
+	var latest atomic.Pointer[watch.Census]
+	latest.Store(new(watch.Census))
+	ctx, stop := a.keepAlive(ctx, func() watch.Census { return *latest.Load() })
+	defer stop()
 	for {
 		census, changed := a.Poller.Census(in.Folder)
-		if census != c.result.Census || time.Since(beaten) > HeartbeatTimeout/4 {
-			activity.RecordHeartbeat(ctx, census)
-			c.result.Census, beaten = census, time.Now()
-		}
+		c.result.Census = census
+		latest.Store(&census)
 		next := 500 * time.Millisecond
 		if gone := inFlight - census.Live(); gone > 0 {
 			if firstGone.IsZero() {
@@ -108,7 +111,6 @@ func (c *collector) check(ctx context.Context) (time.Duration, error) {
 			continue
 		}
 		if time.Now().After(c.due[number]) {
-			activity.RecordHeartbeat(ctx, c.result.Census)
 			record, err := c.Book.Get(ctx, c.in.ID.Trial(number))
 			switch {
 			case errors.Is(err, ledger.ErrNotFound):

@@ -18,7 +18,8 @@ import (
 
 // Export leaves a campaign's ranked results in its folder, as results.csv and results.json.
 func (a *Activities) Export(ctx context.Context, campaign ledger.Campaign) error {
-	defer keepAlive(ctx)()
+	ctx, stop := a.keepAlive(ctx, nil)
+	defer stop()
 	a.history.forget(campaign.Nonce)
 	file, err := os.CreateTemp(string(campaign.Folder), ".results-*")
 	if err != nil {

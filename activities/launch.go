@@ -24,11 +24,14 @@ type Launching struct {
 	Trials   []sweep.Trial   `json:"trials,omitempty"`
 	Redo     []Redo          `json:"redo,omitempty"`
 	Excluded []run.Exclusion `json:"excluded,omitempty"`
+	// Cancelled trials get a workflow like the rest, but never reach the scheduler.
+	Cancelled ledger.Numbers `json:"cancelled,omitempty"`
 }
 
 // Launch submits the first attempts of a wave together, and then starts a Job workflow for each trial.
 func (a *Activities) Launch(ctx context.Context, in Launching) error {
-	defer keepAlive(ctx)()
+	ctx, stop := a.keepAlive(ctx, nil)
+	defer stop()
 	manifest, err := a.manifest(in.Folder)
 	if err != nil {
 		return err
@@ -36,7 +39,9 @@ func (a *Activities) Launch(ctx context.Context, in Launching) error {
 	jobs, orders := make([]ledger.Job, len(in.Trials)), make([]watch.Order, len(in.Trials))
 	for i, trial := range in.Trials {
 		jobs[i] = newTrial(in, manifest, trial)
-		orders[i] = jobs[i].Order()
+		if orders[i] = jobs[i].Order(); in.Cancelled.Has(trial.Number) {
+			a.Poller.Stop(verdict.StopCancel, orders[i])
+		}
 	}
 	var group errgroup.Group
 	group.SetLimit(inParallel)
@@ -104,7 +109,8 @@ type Halting struct {
 
 // Halt stops the live attempts with one request to the scheduler, and cancels the trials that are between attempts.
 func (a *Activities) Halt(ctx context.Context, in Halting) error {
-	defer keepAlive(ctx)()
+	ctx, stop := a.keepAlive(ctx, nil)
+	defer stop()
 	handled := a.Poller.StopRun(in.Folder, in.Stop, in.SpareRunning)
 	var group errgroup.Group
 	group.SetLimit(inParallel)

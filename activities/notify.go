@@ -41,7 +41,8 @@ func (a *Activities) Notify(ctx context.Context, in Notices) error {
 
 // Deliver tries one channel once.
 func (a *Activities) Deliver(ctx context.Context, channel string, in Notices) error {
-	defer keepAlive(ctx)()
+	ctx, stop := a.keepAlive(ctx, nil)
+	defer stop()
 	config, known := a.Channels[channel]
 	if !known {
 		return refuse(fmt.Sprintf("the channel %q is no longer in the config", channel))

@@ -28,7 +28,8 @@ func manifestOf(source ledger.Source) (*runfolder.Manifest, error) {
 
 // Validate checks what only the worker can know: its cluster, its secrets and its channels.
 func (a *Activities) Validate(ctx context.Context, source ledger.Source) error {
-	defer keepAlive(ctx)()
+	ctx, stop := a.keepAlive(ctx, nil)
+	defer stop()
 	manifest, err := manifestOf(source)
 	if err != nil {
 		return err
@@ -87,7 +88,8 @@ type Staged struct {
 
 // Stage installs the frozen code, once for the cluster, and creates the run's folder.
 func (a *Activities) Stage(ctx context.Context, source ledger.Source) (Staged, error) {
-	defer keepAlive(ctx)()
+	ctx, stop := a.keepAlive(ctx, nil)
+	defer stop()
 	manifest, err := manifestOf(source)
 	if err != nil {
 		return Staged{}, err

@@ -92,7 +92,6 @@ func Start(ctx context.Context, o Options, cluster *spec.Cluster, channels map[s
 
 	queue := worker.New(o.Book.Client, ledger.TaskQueue(cluster.Name), worker.Options{
 		WorkerStopTimeout:                       3 * time.Second,
-		MaxHeartbeatThrottleInterval:            500 * time.Millisecond,
 		MaxConcurrentWorkflowTaskExecutionSize:  64,
 		MaxConcurrentWorkflowTaskPollers:        8,
 		MaxConcurrentEagerActivityExecutionSize: 64,

@@ -107,6 +107,12 @@ func (c *campaign) obey(command ledger.Command) {
 	for number := range command.Redo.All() {
 		c.Redo.Add(number)
 	}
+	if command.Cancel > c.Cursor.Drawn {
+		c.Cancelled.Add(command.Cancel)
+	} else if command.Cancel > 0 {
+		// It was launched while the command was on its way. If it has ended too, there is nothing to do.
+		_ = workflow.RequestCancelExternalWorkflow(c.ctx, string(c.Status.ID.Trial(command.Cancel)), "").Get(c.ctx, nil)
+	}
 	if command.Paused != nil && c.Folder != "" {
 		c.Paused = *command.Paused
 		if err := workflow.ExecuteActivity(optional(c.ctx, ""), steps.Pause, c.sweep(), c.Paused).Get(c.ctx, nil); err != nil {
@@ -165,7 +171,7 @@ func (c *campaign) launchWave(wanted activities.Wanted) error {
 		if c.Status.State != run.Running || size == largestWave {
 			c.show()
 		}
-		launching := activities.Launching{Sweep: c.sweep(), Trials: wave.Trials, Redo: wave.Redo, Excluded: c.Status.Excluded}
+		launching := activities.Launching{Sweep: c.sweep(), Trials: wave.Trials, Redo: wave.Redo, Cancelled: c.Cancelled, Excluded: c.Status.Excluded}
 		if err := workflow.ExecuteActivity(step(c.ctx, english.Plural(size, "trial", "")), steps.Launch, launching).Get(c.ctx, nil); err != nil {
 			return err
 		}

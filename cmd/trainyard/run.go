@@ -17,7 +17,7 @@ func jobFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "cluster", Aliases: []string{"c"}, Usage: "run on the cluster `NAME`"},
 		&cli.StringSliceFlag{Name: "set", Usage: "set any key, as in `params.lr=[1,2]`"},
-		&cli.StringSliceFlag{Name: "env", Aliases: []string{"e"}, Usage: "set a variable, as `NAME=VALUE`"},
+		&cli.StringSliceFlag{Name: "env", Usage: "set a variable, as `NAME=VALUE`"},
 		&cli.StringFlag{Name: "nodes", Usage: "ask for `N` nodes"},
 		&cli.StringFlag{Name: "gpus", Usage: "ask for `N` GPUs on each node"},
 		&cli.StringFlag{Name: "time", Usage: "limit each attempt to `TIME`, as in 2h"},

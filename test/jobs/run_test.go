@@ -83,7 +83,7 @@ func TestSameIDAttaches(t *testing.T) {
 
 func TestCommandWordsAndFlagsArriveAsTyped(t *testing.T) {
 	u := local(t)
-	out := u.Run("run", "--env", "A=0,1", "-e", "B= it's $(id) ", "--", "bash", "-c", `printf '%s|' "$A" "$B" "$@"`, "-", "a b", "--id", "$HOME", "${{ x }}")
+	out := u.Run("run", "--env", "A=0,1", "--env", "B= it's $(id) ", "--", "bash", "-c", `printf '%s|' "$A" "$B" "$@"`, "-", "a b", "--id", "$HOME", "${{ x }}")
 	equal(t, "output", out, "0,1| it's $(id) |a b|--id|$HOME|${{ x }}|")
 }
 
