@@ -164,6 +164,7 @@ func (t *Team) lead(ctx context.Context) error {
 		}
 		if err == nil && t.fleet.Swap(fleet) == nil {
 			t.failure.Store(nil)
+			activity.RecordHeartbeat(ctx, t.describe())
 			t.Log.Info("serving", zap.String("cluster", t.Cluster))
 		}
 	}
