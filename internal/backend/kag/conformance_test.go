@@ -1,8 +1,6 @@
 package kag_test
 
 import (
-	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -19,12 +17,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	for _, entry := range testlab.Isolate() {
-		name, value, _ := strings.Cut(entry, "=")
-		if err := os.Setenv(name, value); err != nil {
-			panic(err)
-		}
-	}
+	remotetest.Isolate()
 	m.Run()
 }
 

@@ -60,7 +60,13 @@ func (l *look) status(ctx context.Context) (status backend.Status, err error) {
 		return status, err
 	}
 	// The store is read after the job's state, so an ended job's uploads are all there, and also when the server is down.
-	if err = cmp.Or(l.ask(ctx), l.sync(ctx)); err != nil || l.task == nil {
+	if err = cmp.Or(l.ask(ctx), l.sync(ctx)); err != nil {
+		return status, err
+	}
+	if l.progress.Failed && !l.progress.Complete {
+		err = l.revoke(ctx, l.handle) // for the other nodes
+	}
+	if err != nil || l.task == nil {
 		return status, err
 	}
 	d := readDiary(l.task.Trace)
@@ -81,8 +87,6 @@ func (l *look) status(ctx context.Context) (status backend.Status, err error) {
 		return status, l.replace(ctx, ticket)
 	case ending.End != "":
 		return l.end(ctx, status, ending)
-	case p.Failed:
-		return status, l.revoke(ctx, l.handle) // the other nodes
 	case l.task.Status == "ERROR" && !p.Started():
 		status.Phase, status.Detail = backend.Queued, d.latest
 	case !p.Started():

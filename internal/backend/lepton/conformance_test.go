@@ -3,7 +3,6 @@ package lepton_test
 import (
 	"fmt"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -20,12 +19,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	for _, entry := range testlab.Isolate() {
-		name, value, _ := strings.Cut(entry, "=")
-		if err := os.Setenv(name, value); err != nil {
-			panic(err)
-		}
-	}
+	remotetest.Isolate()
 	m.Run()
 }
 

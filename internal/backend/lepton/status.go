@@ -102,8 +102,7 @@ type look struct {
 }
 
 func (l *look) status(ctx context.Context, jobs []job) (status backend.Status, err error) {
-	waiting := len(jobs) == 1 && jobs[0].Status.State.in(queueing, awaiting) && !l.ran
-	if waiting {
+	if len(jobs) == 1 && jobs[0].Status.State.in(queueing, awaiting) && !l.ran && len(jobs[0].Status.History) == 0 {
 		return backend.Status{Phase: backend.Queued, ID: jobs[0].Metadata.ID, Detail: string(jobs[0].Status.State)}, nil
 	}
 	if jobs == nil {
@@ -170,7 +169,8 @@ func (l *look) choose(ctx context.Context, jobs []job) (found bool, err error) {
 // follow learns the job's nodes, and reads its log if nothing else brings that.
 func (l *look) follow(ctx context.Context) (err error) {
 	state, p := l.job.Status.State, l.progress
-	if l.ran = l.ran || state == running; !l.ran && !state.final() || p.Complete {
+	l.ran = l.ran || state == running || len(l.job.Status.History) > 0
+	if !l.ran && !state.final() || p.Complete {
 		return nil
 	}
 	if len(l.replicas) < p.Nodes || slices.Contains(l.nodes(), "") {
@@ -263,6 +263,8 @@ func (l *look) ended(ctx context.Context, status backend.Status) (backend.Status
 		ending.End, status.ExitCode = verdict.Exited, new(0)
 	case p.Complete || p.Failed:
 		ending.End = verdict.Exited
+	case !p.Started() && remote.Unfit(l.handle) != "":
+		ending = remote.Ending{End: verdict.BadImage, Detail: remote.Unfit(l.handle)}
 	default:
 		ending = l.explain(ctx)
 	}

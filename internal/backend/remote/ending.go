@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"regexp"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/trainyard/trainyard/internal/backend"
+	"github.com/trainyard/trainyard/internal/runfolder"
 	"github.com/trainyard/trainyard/internal/store"
 	"github.com/trainyard/trainyard/internal/verdict"
 	"github.com/trainyard/trainyard/run"
@@ -37,6 +39,14 @@ func (e Ending) Note(handle backend.Handle) error {
 		return err
 	}
 	return store.WriteFile(endingFile(handle), data, 0o644)
+}
+
+var unfitImage = regexp.MustCompile(`the image has neither curl nor wget|the image has no curl, and its wget cannot upload`)
+
+// Unfit says why the image could never run the job, if a container's collected log has said so.
+func Unfit(handle backend.Handle) string {
+	said, _ := os.ReadFile(handle.Folder.File(runfolder.LauncherLog)) // Without a log, nothing was said.
+	return string(unfitImage.Find(said))
 }
 
 // Each calls visit for every handle, several at a time, and gathers the statuses that are not Absent.

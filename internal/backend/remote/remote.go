@@ -29,7 +29,7 @@ import (
 	"github.com/trainyard/trainyard/spec"
 )
 
-// TicketVariable is where a job looks for its ticket, unless Platform.Ticket says otherwise.
+// TicketVariable is where a job looks for its ticket.
 const TicketVariable = "TRAINYARD_TICKET"
 
 // ExitRefused is the exit status of a container that was not allowed to run the command: it is a second copy,
@@ -49,8 +49,6 @@ type Platform struct {
 	Rank, Master string
 	// ID is a word for the scheduler's id of the job, equal on all nodes. It defaults to the batch's name.
 	ID string
-	// Ticket is a word for the ticket. It is expanded again while the store refuses it, so it may read a file.
-	Ticket string
 	// Gate is bash that runs first, with $ty_batch and $ty_launcher (the rank) set. If it fails, the container
 	// exits with ExitRefused. Without a volume or a store, nothing else keeps a second copy from running.
 	Gate string

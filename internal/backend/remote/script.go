@@ -90,7 +90,7 @@ func (s *Site) adapt(task backend.Task, p Platform) backend.Task {
 	b.WriteString(tapeFunctions)
 	switch {
 	case s.UsesStore(p):
-		fmt.Fprintf(&b, "\nty_ticket() { ty_url=\"%s\"; }\n%s", cmp.Or(p.Ticket, "$"+TicketVariable), storeFunctions)
+		b.WriteString("\n" + storeFunctions)
 	case job.Code.Git != "":
 		fmt.Fprintf(&b, "\nty_code() { ty_clone %s; }\n", script.Words(job.Code.Git, cmp.Or(task.Code.Commit, job.Code.Commit)))
 	}

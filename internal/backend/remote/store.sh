@@ -24,16 +24,14 @@ ty_fetch() {
 	[[ $ty_reply == 2* ]]
 }
 
-# ty_insist COMMAND...: repeats a request for two minutes, unless the object is gone.
+# ty_insist COMMAND...: repeats a request for two minutes, unless the object is gone or the URL has expired.
 ty_insist() {
 	local until=$((SECONDS + 120))
 	until "$@"; do
-		[[ $ty_reply != 404 ]] && ((SECONDS < until)) || return
+		[[ $ty_reply != 40[34] ]] && ((SECONDS < until)) || return
 		sleep 2
 	done
 }
-
-ty_enter_store() { ty_ticket && ty_fetch "$ty_url" && eval "$ty_body"; }
 
 ty_renew() {
 	ty_fetch "$ty_grant" && eval "$ty_body" && return
@@ -52,17 +50,19 @@ ty_take() {
 
 ty_admit() {
 	local rank address
-	type -P curl wget >/dev/null || ty_refuse "the image has neither curl nor wget" || return
+	{ type -P curl || type -P wget; } >/dev/null || ty_refuse "the image has neither curl nor wget" || return
+	type -P curl >/dev/null || [[ $(wget --help 2>&1) == *--method* ]] || ty_refuse "the image has no curl, and its wget cannot upload" || return
 	mkdir -p -- "$ty_dir" || return
-	if ! ty_insist ty_enter_store; then
+	if ! ty_insist ty_fetch "$TRAINYARD_TICKET"; then
 		[[ $ty_reply != 404 ]] || ty_refuse "the attempt has started before, or was withdrawn" || return
 		ty_refuse "no access to the store (HTTP status: $ty_reply); can the job reach it, and is the worker running?" || return
 	fi
+	eval "$ty_body"
 	unset TRAINYARD_TICKET
 	if [[ $ty_secrets ]]; then ty_insist ty_fetch "$ty_secrets" && eval "$ty_body" || ty_refuse "the secrets are gone" || return; fi
 
 	# The last slot is the claim on the whole attempt.
-	ty_insist ty_take "$ty_nodes" "$ty_owner" || ty_refuse "could not write to the store; it takes curl or GNU wget" || return
+	ty_insist ty_take "$ty_nodes" "$ty_owner" || ty_refuse "could not write to the store" || return
 	[[ $ty_body == "$ty_owner" ]] || ty_refuse "the attempt belongs to another job" || return
 	read -r address _ < <(hostname -i 2>/dev/null)
 	ty_self+=" ${address:-$HOSTNAME}"

@@ -69,13 +69,15 @@ ty_now() {
 # ty_copy STREAM SLOT SCOUT READER: frames a block of a log's new bytes, and fails if there may be more.
 # A variable can't hold NUL, so one descriptor scouts for those, and the other follows it line by line.
 ty_copy() {
-	local text left most end more=0
+	local text left most end more=0 cut=$'\n'
 	IFS= read -rd '' -n 65536 -u "$3" text && more=1
 	left=${#text}
 	local nul=$((more && left < 65536))
+	# Lines are easier to read in the platform's viewer, but a flood goes much faster in whole pieces.
+	if ((left >= 16384)); then cut=''; fi
 	while ((left > 0)); do
 		most=$((left < 960 ? left : 960)) end=+
-		IFS= read -r -n "$most" -u "$4" text
+		IFS= read -rd "$cut" -n "$most" -u "$4" text
 		((${#text} == most)) || end=' '
 		ty_frame "$1" "${sent[$2]}" "$end" "$text"
 		((most = ${#text} < most ? ${#text} + 1 : most, sent[$2] += most, left -= most))

@@ -8,12 +8,14 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/trainyard/trainyard/internal/testlab"
 	"github.com/trainyard/trainyard/spec"
 )
 
@@ -101,4 +103,12 @@ func (c *Container) Wait() int {
 func StoreConfig(s spec.Store) string {
 	text, _ := json.Marshal(map[string]string{"url": s.URL, "endpoint": s.Endpoint, "region": s.Region, "credentials": s.Credentials})
 	return "store: " + string(text) + "\n"
+}
+
+// Isolate keeps this process off the user's accounts and the default addresses. It is for TestMain.
+func Isolate() {
+	for _, entry := range testlab.Isolate() {
+		name, value, _ := strings.Cut(entry, "=")
+		_ = os.Setenv(name, value) // The names are valid.
+	}
 }
