@@ -16,6 +16,11 @@ clusters:
   cloud:
     backend: lepton
     store: {url: 's3://example-bucket/trainyard', region: us-east-1, credentials: ~/.config/trainyard/s3.json}
+    lepton:
+      node_group: h100-pool
+      volumes: {/workspace: 'node-nfs:workspace'}
+      pull_secrets: [example-registry]
+      ports: [8000, 7777, 29500, 8501-8509]
     secrets:
       WANDB_API_KEY: {env: WANDB_API_KEY}
     defaults:
