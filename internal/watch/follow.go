@@ -38,6 +38,8 @@ type follower struct {
 	// hurried is when an early query was last asked for, and hurry the pause before the next.
 	hurried time.Time
 	hurry   time.Duration
+	// unarrived holds submissions that never became jobs, but may have left something on the cluster.
+	unarrived []backend.Handle
 	// next is how soon to look again without being woken.
 	next time.Duration
 	news news
@@ -266,6 +268,7 @@ func (f *follower) lost() *verdict.Evidence {
 func (f *follower) sendAgain() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.unarrived = append(f.unarrived, f.a.handle())
 	f.rebind(f.a, backend.Handle{})
 	f.hurry = 0
 	f.a.wake.ring()

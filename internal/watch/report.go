@@ -118,10 +118,19 @@ func (f *follower) tidy() {
 	}
 	f.logs = nil
 	f.mu.Lock()
-	handle, sent := f.a.handle(), f.a.sent()
+	handles := f.unarrived
+	if f.a.sent() {
+		handles = append(handles, f.a.handle())
+	}
 	f.mu.Unlock()
+	for _, handle := range handles {
+		f.release(handle)
+	}
+}
+
+func (f *follower) release(handle backend.Handle) {
 	releaser, ok := f.Backend.(backend.Releaser)
-	for try := 1; ok && sent; try++ {
+	for try := 1; ok; try++ {
 		ctx, cancel := context.WithTimeout(f.ctx, time.Minute)
 		err := releaser.Release(ctx, handle)
 		cancel()

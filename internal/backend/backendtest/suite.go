@@ -208,7 +208,7 @@ func checkpointSignal(t *testing.T, r *Rig) {
 	}
 	order := r.Start().Submit(Job{YAML: `
 resources: {time: 50s}
-checkpoint: {marker: saved, signal: USR1, before: 47s}
+checkpoint: {marker: saved, signal: USR1, before: 43s}
 run: |
   bash -c 'trap "echo saved 1; exit 0" USR1; while :; do sleep 0.1; done' | cat`})
 	outcome, judged := r.Expect(order, run.Failed, run.TimeLimit)
