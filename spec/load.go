@@ -68,6 +68,7 @@ func Load(o Options) (*Template, error) {
 	if !t.source.Job.Fits() {
 		return nil, Problems{problemf(top, "with all its layers, the job is larger than the limit of 1 MiB")}
 	}
+	t.source.Passed, t.source.Typed = passed(t.source.Job), typedOf(o)
 	p := compile(t.source.Job)
 	t.program = func() *program { return p }
 
@@ -88,6 +89,17 @@ func Load(o Options) (*Template, error) {
 		return nil, l.problems.err()
 	}
 	return t, nil
+}
+
+// passed copies the variables that pass_env names. An empty one counts as missing.
+func passed(job *yamltree.Node) map[string]string {
+	values := map[string]string{}
+	for _, name := range job.Get("pass_env").AsList() {
+		if value := os.Getenv(name.Text); value != "" {
+			values[name.Text] = value
+		}
+	}
+	return values
 }
 
 // findCluster gives a stand-in for a cluster that is not in the config, so that the other mistakes are found too.

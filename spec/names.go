@@ -229,6 +229,13 @@ func (p *program) declareFacts(top *place) {
 	}
 	secrets := &yamltree.Node{Kind: yamltree.List, Items: top.node.Get("secrets").AsList()}
 	p.declare(ownPrefix, &slot{name: "secrets", pos: top.key("secrets").pos(), choices: []*yamltree.Node{secrets}})
+	p.declare(ownPrefix, &slot{name: "pass_env", choices: []*yamltree.Node{{Kind: yamltree.Map}}, compute: func(f *frame) (*yamltree.Node, error) {
+		values := yamltree.NewMap(yamltree.Pos{})
+		for _, name := range sortedKeys(f.t.source.Passed) {
+			values.Set(name, yamltree.String(f.t.source.Passed[name], yamltree.Pos{}))
+		}
+		return values, nil
+	}})
 
 	fact := func(name string, use usage, text func(*frame) string) {
 		p.declare(ownPrefix, &slot{name: name, use: use, compute: func(f *frame) (*yamltree.Node, error) {

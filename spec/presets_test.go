@@ -79,7 +79,30 @@ func envOf(job *spec.Job) map[string]string {
 	return env
 }
 
+func TestNemoHomeComesFromTheShell(t *testing.T) {
+	t.Setenv("NEMO_HOME", "/shell")
+	for rest, want := range map[string]string{"": "/shell", "vars: {nemo_home: /own}": "/own"} {
+		got := job(t, "extends: nemo-perf\nrun: x\n"+rest)
+		equal(t, got.Env["NEMO_HOME"].Text, want)
+		equal(t, got.Mounts, []string{want + ":" + want})
+	}
+}
+
+func TestTensorboardDefaults(t *testing.T) {
+	for set, want := range map[string]string{
+		"name: n":              "log.tensorboard.save_dir=logs",
+		"save_dir: d":          "log.tensorboard.name=default",
+		"version: 2":           "log.tensorboard.save_dir=logs log.tensorboard.name=default",
+		"save_dir: d, name: n": "",
+	} {
+		got := job(t, "extends: nemo-run\nimage: i\nvars: {task: t, recipe: r}\nparams: {data.global_batch_size: 8, log: {tensorboard: {"+set+"}}}")
+		_, defaults, _ := strings.Cut(got.Run, "num_train_samples=800")
+		equal(t, strings.TrimSpace(defaults), want)
+	}
+}
+
 func TestNemoPerf(t *testing.T) {
+	t.Setenv("NEMO_HOME", "")
 	perf := func(rest string) *spec.Job { return job(t, "extends: nemo-perf\nrun: x\n"+rest) }
 	h100 := perf("resources: {gpu_type: H100, nodes: 40}")
 	equal(t, envOf(h100), map[string]string{

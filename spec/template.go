@@ -39,6 +39,10 @@ type source struct {
 	Code  string   `json:"code_dir,omitempty"`
 	Git   string   `json:"code_git,omitempty"`
 	Links []string `json:"links,omitempty"`
+	// Passed holds the variables that pass_env names, for expressions.
+	Passed map[string]string `json:"passed,omitempty"`
+	// Typed is the command line that the job was loaded with.
+	Typed typed `json:"typed,omitzero"`
 	// First is an accepted point, if Load saw one.
 	First Point `json:"first,omitempty"`
 }

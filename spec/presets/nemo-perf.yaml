@@ -5,8 +5,10 @@
 
 image: nvcr.io/nvidia/nemo:dev
 
+pass_env: [NEMO_HOME]
+
 vars:
-  nemo_home: {required: false, help: a folder to mount for NeMo's models and data}
+  nemo_home: ${{ pass_env.NEMO_HOME }}    # a folder to mount for NeMo's models and data
   network: {required: false, help: the value of sbatch's --network}
   gb200: ${{ resources.gpu_type == "gb200" }}
   ranks_per_numa_node: '${{ gb200 ? 2 : 4 }}'

@@ -12,6 +12,12 @@ vars:
   extra_args: {value: []}       # further words, after the params
   # Set num_layers here too, for the checks. It does not reach the model.
 
+  # Once anything under log.tensorboard is set, its folder and name have defaults.
+  tensorboard_defaults: >-
+    ${{ len(log.tensorboard ?? {}) == 0 ? nil : [
+    (log.tensorboard.save_dir ?? nil) == nil ? "log.tensorboard.save_dir=logs" : nil,
+    (log.tensorboard.name ?? nil) == nil ? "log.tensorboard.name=default" : nil] }}
+
 params:
   trainer:
     max_steps: 100
@@ -63,7 +69,7 @@ env:
   NEMO_LOG_MEMORY_USAGE: 1
   NCCL_P2P_NET_CHUNKSIZE: '${{ pp > 1 ? 2097152 : nil }}'
 
-run: python ${{ script }} --factory ${{ recipe }} -y ${{ overrides }} ${{ words(extra_args) }}
+run: python ${{ script }} --factory ${{ recipe }} -y ${{ overrides }} ${{ words(tensorboard_defaults) }} ${{ words(extra_args) }}
 
 success:
   # Lightning logs: `Trainer.fit` stopped: `max_steps=100` reached.
