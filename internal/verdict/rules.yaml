@@ -227,8 +227,8 @@
   allowance: once
   reason: the container could not be started
   advice: *image
-  match: ["pyxis: (failed to import docker image|couldn't start container)"]
-  samples: ['slurmstepd: error: pyxis: failed to import docker image', "slurmstepd: error: pyxis: couldn't start container"]
+  match: ["pyxis: (failed to import docker image|couldn't start container)", 'trainyard: failed to import the image']
+  samples: ['trainyard: failed to import the image', 'slurmstepd: error: pyxis: failed to import docker image', "slurmstepd: error: pyxis: couldn't start container"]
 
 - name: submit-rejected
   class: submit-rejected
@@ -240,12 +240,19 @@
     - 'sbatch: error: .*(Invalid (partition|account|qos|generic resource|node name)|Requested (time limit is invalid|node configuration is not))'
     - '(srun|sbatch): (unrecognized|invalid) option'
     - 'Unable to satisfy cpu bind request'
-    - 'srun: error: (Invalid MPI type|Cannot create context for mpi)'
   samples:
     - 'sbatch: error: Batch job submission failed: Invalid account or account/partition combination specified'
     - "srun: unrecognized option '--segment=2'"
     - 'srun: error: Task launch for StepId=4211.0 failed on node gpu-07: Unable to satisfy cpu bind request'
-    - "srun: error: Invalid MPI type 'pmix', --mpi=list for acceptable types"
+
+- name: mpi-plugin
+  class: submit-rejected
+  action: stop
+  shared: true
+  reason: this Slurm can't load the MPI plugin that the job asks for
+  advice: "Choose another from `srun --mpi=list`, or none, as in `slurm: {srun: [--mpi=none]}`."
+  match: ['srun: error: (Invalid MPI type|Cannot create context for mpi)']
+  samples: ["srun: error: Invalid MPI type 'pmix', --mpi=list for acceptable types"]
 
 - name: wrong-gpu-build
   class: program-error

@@ -111,8 +111,12 @@ func (b *Backend) Check(ctx context.Context, job *spec.Job) error {
 	case runtime == spec.Pyxis && !known.pyxis && job.Slurm.Container == "":
 		problems = append(problems, "image: this cluster has neither pyxis (srun --container-image) nor Apptainer; "+
 			"leave the image out with --set image=null, or set slurm.container to apptainer if only the compute nodes have it")
-	case !known.pyxis && (runtime == spec.Pyxis || usesPyxis(job.Slurm.Srun)):
-		problems = append(problems, "this cluster's srun lacks the pyxis plugin, which the --container-* options need")
+	case runtime == spec.Pyxis && !known.pyxis:
+		problems = append(problems, "slurm.container is pyxis, but this cluster's srun lacks that plugin; "+
+			"use --set slurm.container=apptainer, or run without a container with --image none")
+	case runtime == spec.Apptainer && !known.pyxis && usesPyxis(withoutTranslated(job.Slurm.Srun)),
+		runtime == "" && !known.pyxis && usesPyxis(job.Slurm.Srun):
+		problems = append(problems, "slurm.srun: this cluster's srun lacks the pyxis plugin, which the --container-* options need")
 	}
 	if err := backend.CheckLinks(job); err != nil {
 		problems = append(problems, err.Error())

@@ -37,14 +37,16 @@ func (s site) adapt(task backend.Task) backend.Task {
 	}
 	var prepare string
 	var command []string
+	own := job.Slurm.Srun
 	switch s.container(job) {
 	case spec.Pyxis:
 		prepare, srun = pyxis(task, srun)
 	case spec.Apptainer:
 		prepare, command = apptainer(task, cmp.Or(s.apptainer, "apptainer"))
+		own = withoutTranslated(own)
 	}
 	task.Hooks += fmt.Sprintf(stepHook, prepare,
-		script.Words(lastWins(append(srun, job.Slurm.Srun...))...),
+		script.Words(lastWins(append(srun, own...))...),
 		script.Words(append(command, "bash", task.Path(), "ty_step")...))
 	return task
 }
@@ -64,14 +66,14 @@ ty_step() {
 }
 `
 
-// lastWins drops each --option that a later one of the same name replaces.
+// lastWins drops each --option that a later one of the same name, or its --no- form, replaces.
 func lastWins(args []string) []string {
 	var kept []string
 	for i, arg := range args {
 		name, _, valued := strings.Cut(arg, "=")
 		alone := valued || i+1 == len(args) || strings.HasPrefix(args[i+1], "-")
 		replaced := slices.ContainsFunc(args[i+1:], func(later string) bool {
-			return later == name || strings.HasPrefix(later, name+"=")
+			return strings.Replace(later, "--no-", "--", 1) == strings.Replace(name, "--no-", "--", 1) || strings.HasPrefix(later, name+"=")
 		})
 		if !strings.HasPrefix(arg, "--") || !alone || !replaced {
 			kept = append(kept, arg)
@@ -128,7 +130,26 @@ func apptainer(task backend.Task, program string) (prepare string, command []str
 	if task.Job.Resources.GPUs > 0 {
 		command = append(command, "--nv")
 	}
+	for _, arg := range lastWins(task.Job.Slurm.Srun) {
+		if flag := inApptainer[arg]; flag != "" {
+			command = append(command, flag)
+		}
+	}
 	return prepare, append(command, image)
+}
+
+// inApptainer translates the pyxis options that presets set, so that those also work where there is only Apptainer.
+var inApptainer = map[string]string{
+	"--no-container-mount-home": "--no-home",
+	"--container-mount-home":    "",
+	"--container-writable":      "--writable-tmpfs",
+}
+
+func withoutTranslated(srun []string) []string {
+	return slices.DeleteFunc(slices.Clone(srun), func(arg string) bool {
+		_, translated := inApptainer[arg]
+		return translated
+	})
 }
 
 func isFile(image string) bool { return strings.HasPrefix(image, "/") }
@@ -167,9 +188,10 @@ func importOnce(cached, command string) string {
 	return fmt.Sprintf(`	local image=%s
 	[[ -e $image ]] || (
 		new=$image.$SLURM_JOB_ID
+		trap 'rm -f "$new"' EXIT
 		mkdir -p "${image%%/*}" && exec 9>"$image.lock" || exit
 		flock 9
-		[[ -e $image ]] || { %s && mv "$new" "$image"; } || { rm -f "$new"; echo "trainyard: failed to import the image" >&2; exit 1; }
+		[[ -e $image ]] || { %s && mv "$new" "$image"; } || { echo "trainyard: failed to import the image" >&2; exit 1; }
 	) || return
 `, script.Quote(cached), command)
 }
