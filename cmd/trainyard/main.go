@@ -47,7 +47,7 @@ type session struct {
 func (s *session) commands() []*cli.Command {
 	return []*cli.Command{
 		s.runCommand(), s.planCommand(),
-		s.listCommand(), s.statusCommand(), s.waitCommand(), s.logsCommand(), s.resultsCommand(), s.explainCommand(), s.uiCommand(),
+		s.listCommand(), s.statusCommand(), s.waitCommand(), s.logsCommand(), s.resultsCommand(), s.reportCommand(), s.explainCommand(), s.uiCommand(),
 		s.cancelCommand(), s.retryCommand(), s.pauseCommand(), s.resumeCommand(), s.setCommand(),
 		s.initCommand(), s.doctorCommand(), s.clustersCommand(), s.cleanCommand(), s.completionCommand(),
 		s.serverCommand(), s.workerCommand(), s.presetsCommand(), s.importCommand(), s.schemaCommand(), s.versionCommand(),
