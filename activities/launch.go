@@ -38,7 +38,7 @@ func (a *Activities) Launch(ctx context.Context, in Launching) error {
 	}
 	jobs, orders := make([]ledger.Job, len(in.Trials)), make([]watch.Order, len(in.Trials))
 	for i, trial := range in.Trials {
-		jobs[i] = newTrial(in, manifest, trial)
+		jobs[i] = a.newTrial(in, manifest, trial)
 		if orders[i] = jobs[i].Order(); in.Cancelled.Has(trial.Number) {
 			a.Poller.Stop(verdict.StopCancel, orders[i])
 		}
@@ -55,12 +55,12 @@ func (a *Activities) Launch(ctx context.Context, in Launching) error {
 	return group.Wait()
 }
 
-func newTrial(in Launching, manifest *runfolder.Manifest, trial sweep.Trial) ledger.Job {
+func (a *Activities) newTrial(in Launching, manifest *runfolder.Manifest, trial sweep.Trial) ledger.Job {
 	template, folder := manifest.Template, in.Folder.Job(trial.Number)
 	state := ledger.Job{Point: trial.Point, Run: ledger.Run{Nonce: in.Nonce, Folder: in.Folder, Status: run.Status{
 		ID: in.ID.Trial(trial.Number), Kind: run.KindJob, Name: template.Name, Cluster: template.Cluster, User: template.User,
 		State: run.Pending, Started: time.Now(), Params: template.Params(trial.Point), Excluded: in.Excluded,
-		Folder: string(folder), Workdir: folder.Work(),
+		Folder:   string(folder),
 		Attempts: []run.Attempt{{Number: 1, Cluster: template.Cluster, State: run.Pending}},
 	}}}
 	for _, axis := range template.Axes() {
@@ -68,7 +68,8 @@ func newTrial(in Launching, manifest *runfolder.Manifest, trial sweep.Trial) led
 	}
 	// The poller refuses a trial that can't be resolved, with the reason.
 	if job, err := template.Resolve(trial.Number, trial.Point); err == nil {
-		state.Policy, state.Status.Output = verdict.PolicyOf(job), manifest.OutputOf(job, folder)
+		state.Policy = verdict.PolicyOf(job)
+		state.Status.Output, state.Status.Workdir = a.places(manifest, job, folder)
 		if job.Sweep.Budget.GPUHours > 0 {
 			state.Cost = job.Resources.GPUHours(job.Resources.Time)
 			state.Reserved = state.Cost

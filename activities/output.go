@@ -17,6 +17,9 @@ import (
 // Each job that uses the folder leaves its id under the root, and Temporal says which of them are still going.
 // Jobs that name one `output` on purpose are left alone.
 func (a *Activities) shareOutput(ctx context.Context, in Submission) error {
+	if in.Output == "" {
+		return nil
+	}
 	a.outputs.Lock()
 	defer a.outputs.Unlock()
 	dir := filepath.Join(a.Cluster.Root, "outputs", fmt.Sprintf("%.16x", sha256.Sum256([]byte(in.Output))))

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/trainyard/trainyard/internal/backend"
 	"github.com/trainyard/trainyard/internal/ledger"
 	"github.com/trainyard/trainyard/internal/runfolder"
 	"github.com/trainyard/trainyard/internal/secret"
@@ -111,8 +112,7 @@ func (a *Activities) Stage(ctx context.Context, source ledger.Source) (Staged, e
 	}
 	staged := Staged{Folder: manifest.Folder(a.Cluster.Root)}
 	if !manifest.Template.IsCampaign() {
-		job := staged.Folder.Job(0)
-		staged.Output, staged.Workdir = manifest.OutputOf(manifest.Template.Base(), job), job.Work()
+		staged.Output, staged.Workdir = a.places(manifest, manifest.Template.Base(), staged.Folder.Job(0))
 	}
 	return staged, a.unwritable(a.Poller.Stage(staged.Folder, manifest))
 }
@@ -125,6 +125,17 @@ func (a *Activities) whyNoCode(manifest *runfolder.Manifest) string {
 	}
 	return fmt.Sprintf("the code can't reach %s: its worker does not share your disk; "+
 		"give the cluster a `store` in the worker's config, or use `code: {git: URL, commit: SHA}`", a.Cluster.Name)
+}
+
+// places says where a job's files are to be found. It leaves out a folder that ends with the job's containers.
+func (a *Activities) places(manifest *runfolder.Manifest, job *spec.Job, folder runfolder.Job) (output, workdir string) {
+	kept := func(dir string) string {
+		if container, ok := a.Backend.(backend.Container); ok && !container.Keeps(job, dir) {
+			return ""
+		}
+		return dir
+	}
+	return kept(manifest.OutputOf(job, folder)), kept(folder.Work())
 }
 
 // unwritable refuses a root that we may not write to. A full disk can clear, so that is tried again.

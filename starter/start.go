@@ -202,7 +202,7 @@ func outputToContinue(ctx context.Context, book ledger.Book, from run.ID, templa
 	case !record.Report().State.Ended():
 		return "", fmt.Errorf("%s still writes to its output: wait for it to end, or cancel it", from)
 	case record.Status.Output == "":
-		return "", fmt.Errorf("%s never started, so it has no output", from)
+		return "", fmt.Errorf("%s has no output to go on from: it never started, or its output ended with its containers", from)
 	case record.Status.Cluster != template.Cluster:
 		return "", fmt.Errorf("the output of %s is on %s: add --cluster %[2]s", from, record.Status.Cluster)
 	}

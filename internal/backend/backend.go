@@ -46,6 +46,12 @@ type Releaser interface {
 	Release(ctx context.Context, handle Handle) error
 }
 
+// Container is a Backend whose jobs have disks of their own.
+type Container interface {
+	// Keeps reports whether what the job writes to a folder outlives it.
+	Keeps(job *spec.Job, dir string) bool
+}
+
 // Pinger is a Backend whose cluster can be out of reach.
 type Pinger interface {
 	// Ping reports whether the cluster answers, and accepts our credentials.

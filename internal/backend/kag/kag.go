@@ -265,3 +265,6 @@ func (b *Backend) Release(ctx context.Context, handle backend.Handle) error {
 	}
 	return attempt.Release(ctx)
 }
+
+// Keeps implements backend.Container.
+func (b *Backend) Keeps(_ *spec.Job, dir string) bool { return b.platform().Keeps(dir) }

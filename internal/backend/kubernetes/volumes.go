@@ -93,3 +93,6 @@ func (b *Backend) platformOf(job *spec.Job) remote.Platform {
 	}
 	return p
 }
+
+// Keeps implements backend.Container.
+func (b *Backend) Keeps(job *spec.Job, dir string) bool { return b.platformOf(job).Keeps(dir) }

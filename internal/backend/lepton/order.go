@@ -122,3 +122,6 @@ func checkMounts(job *spec.Job) error {
 	}
 	return nil
 }
+
+// Keeps implements backend.Container.
+func (b *Backend) Keeps(job *spec.Job, dir string) bool { return b.platform(job).Keeps(dir) }

@@ -153,3 +153,6 @@ func (s *Site) prepare(ctx context.Context, task backend.Task, p Platform) (tick
 	}
 	return ticket, a.save()
 }
+
+// Keeps reports whether a folder in the containers outlives them.
+func (p Platform) Keeps(dir string) bool { return Within(dir, p.Lasting...) }
