@@ -51,7 +51,7 @@ sweep: {search: random, trials: 3, minimize: loss}`)
 	equal(t, u.Status("again").Kind, run.KindJob)
 	equal(t, u.Run("logs", "again"), u.Run("logs", string(campaign.Best.ID)))
 	equal(t, write(t, u, string(campaign.Best.ID)).Featured, data.Featured)
-	equal(t, write(t, u, "again").Featured, data.Featured)
+	equal(t, write(t, u, "again").Trials, data.Trials[:1])
 
 	must(t, os.RemoveAll(campaign.Folder))
 	if data = write(t, u, id); len(data.Trials) != 3 || !strings.Contains(data.NoCurves, "out of reach") {
