@@ -23,7 +23,7 @@ for target; do
 	CGO_ENABLED=0 GOOS=${target%/*} GOARCH=${target#*/} go build -trimpath="${TRIMPATH:-true}" \
 		-ldflags "-s -w -X main.release=$version" -o "$stage/$name/trainyard" ./cmd/trainyard
 	# Only committed files go in, so that no local secret does.
-	git archive HEAD LICENSE '*.md' examples deploy/config deploy/kubernetes deploy/systemd | tar -xf - -C "$stage/$name"
+	git archive HEAD LICENSE README.md CHANGELOG.md docs examples deploy/config deploy/kubernetes deploy/systemd | tar -xf - -C "$stage/$name"
 	tar -czf "$DIST/$name.tar.gz" -C "$stage" "$name"
 	echo "$DIST/$name.tar.gz"
 done
