@@ -15,7 +15,7 @@ import (
 
 func (s *session) cleanCommand() *cli.Command {
 	return &cli.Command{
-		Name: "clean", Category: setup, Usage: "show old snapshots and working copies, and with --yes remove them", Before: noArguments,
+		Name: "clean", Category: setup, Usage: "show, or remove, old snapshots and working copies", Before: noArguments,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "older-than", Value: "14d", Usage: "only what has been unused for `TIME`; 0 takes every run that has ended"},
 			&cli.StringFlag{Name: "cluster", Aliases: []string{"c"}, Usage: "only the root of the cluster `NAME`"},

@@ -77,6 +77,7 @@ func (s *session) run(ctx context.Context, args []string) (err error) {
 		OnUsageError:              usageError,
 		Action:                    unknownCommand,
 	}
+	cli.FlagStringer = describeFlag
 	for _, command := range app.Commands {
 		adopt(command)
 	}

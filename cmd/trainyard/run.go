@@ -16,13 +16,13 @@ const jobArguments = "FILE [PARAM=VALUE...]  |  -- COMMAND..."
 func jobFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "cluster", Aliases: []string{"c"}, Usage: "run on the cluster `NAME`"},
-		&cli.StringSliceFlag{Name: "set", Usage: "set any key, as in `params.lr=[1,2]`"},
+		&cli.StringSliceFlag{Name: "set", Usage: "set any key, as `KEY=VALUE`: params.lr=[1,2]"},
 		&cli.StringSliceFlag{Name: "env", Usage: "set a variable, as `NAME=VALUE`"},
 		&cli.StringFlag{Name: "nodes", Usage: "ask for `N` nodes"},
 		&cli.StringFlag{Name: "gpus", Usage: "ask for `N` GPUs on each node"},
 		&cli.StringFlag{Name: "time", Usage: "limit each attempt to `TIME`, as in 2h"},
 		&cli.StringFlag{Name: "image", Usage: "run in the container `IMAGE`"},
-		&cli.StringFlag{Name: "id", Usage: "name the run `ID`; the same id and file attach to it"},
+		&cli.StringFlag{Name: "id", Usage: "name the run `ID`, or attach to it"},
 	}
 }
 
@@ -56,9 +56,9 @@ func (s *session) load(c *cli.Context) (draft starter.Draft, err error) {
 func (s *session) runCommand() *cli.Command {
 	return &cli.Command{
 		Name: "run", Category: starting, ArgsUsage: jobArguments,
-		Usage: "start a job, or a campaign if anything is swept, and follow it",
+		Usage: "start a job or a sweep, and follow it",
 		Flags: append(jobFlags(), detachFlag(),
-			&cli.StringFlag{Name: "from", Usage: "go on, with new code, in the output of the ended job `ID`"}),
+			&cli.StringFlag{Name: "from", Usage: "go on in the output of the ended job `ID`"}),
 		Action: func(c *cli.Context) error {
 			draft, err := s.load(c)
 			if err != nil {

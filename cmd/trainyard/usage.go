@@ -51,16 +51,29 @@ func adopt(command *cli.Command) {
 		command.Action = unknownCommand
 	}
 	for _, flag := range command.Flags {
-		switch flag := flag.(type) {
-		case *cli.BoolFlag:
-			flag.DisableDefaultText = true
-		case *cli.StringSliceFlag:
-			flag.KeepSpace = true
+		if repeated, ok := flag.(*cli.StringSliceFlag); ok {
+			repeated.KeepSpace = true
 		}
 	}
 	for _, sub := range command.Subcommands {
 		adopt(sub)
 	}
+}
+
+// describeFlag is a flag's line in the help. A word in backticks names its value. The library's own is twice as wide.
+func describeFlag(flag cli.Flag) string {
+	names, documented := flag.Names(), flag.(cli.DocGenerationFlag)
+	form, usage := "--"+names[0], documented.GetUsage()
+	if len(names) > 1 {
+		form += ", -" + names[1]
+	}
+	if parts := strings.Split(usage, "`"); len(parts) > 2 && documented.TakesValue() {
+		form, usage = form+" "+parts[1], strings.Join(parts, "")
+	}
+	if usual := strings.Trim(documented.GetDefaultText(), `"`); usual != "" && documented.TakesValue() {
+		usage += " (default: " + usual + ")"
+	}
+	return form + "\t" + usage
 }
 
 func usageError(c *cli.Context, err error, _ bool) error {

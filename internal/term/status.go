@@ -30,6 +30,9 @@ func (s *Screen) Status(status run.Status, link string) {
 	s.Field("Avoiding", Clean(strings.Join(excluded, ", ")))
 	s.Field("UI", link)
 	for _, attempt := range status.Attempts {
+		if len(status.Attempts) == 1 && strings.HasPrefix(status.Reason, attempt.Reason) {
+			attempt.Reason, attempt.Evidence = "", "" // said above
+		}
 		s.attempt(attempt)
 	}
 }
