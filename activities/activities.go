@@ -74,7 +74,9 @@ func (a *Activities) keepAlive(ctx context.Context, news func() watch.Census) (_
 				continue
 			}
 			sent, last = now, time.Now()
-			if err := a.Book.RecordActivityHeartbeat(ctx, activity.GetInfo(ctx).TaskToken, now); ledger.Gone(err) || temporal.IsCanceledError(err) {
+			// A request that is cancelled in mid-write is an error in the server's log, so this one runs to its end.
+			err := a.Book.RecordActivityHeartbeat(context.WithoutCancel(ctx), activity.GetInfo(ctx).TaskToken, now)
+			if ledger.Gone(err) || temporal.IsCanceledError(err) {
 				stop()
 			}
 		}
