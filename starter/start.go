@@ -282,7 +282,7 @@ func details(book ledger.Book, manifest *runfolder.Manifest) string {
 	}
 	if template.IsCampaign() {
 		query := url.Values{"query": {ledger.Is(ledger.CampaignKey, template.ID)}}
-		fmt.Fprintf(&text, "- [The trials](/namespaces/%s/workflows?%s). The first one runs:\n", url.PathEscape(book.Namespace), query.Encode())
+		fmt.Fprintf(&text, "- [The trials](/namespaces/%s/workflows?%s), which each run a command like this:\n", url.PathEscape(book.Namespace), query.Encode())
 	}
 	return text.String() + "\n" + ledger.CodeBlock(job.Run, 2000)
 }

@@ -201,7 +201,7 @@ func (j *job) prepareRetry(judgement activities.Judgement) (again bool, err erro
 	j.show()
 	j.tell(spec.EventRetry, plan)
 	if delay > 0 {
-		if err := workflow.NewTimerWithOptions(j.cancellable, delay, workflow.TimerOptions{Summary: "backoff"}).Get(j.cancellable, nil); err != nil {
+		if err := workflow.NewTimerWithOptions(j.cancellable, delay, workflow.TimerOptions{Summary: j.Status.Reason}).Get(j.cancellable, nil); err != nil {
 			return false, err
 		}
 	}

@@ -127,7 +127,11 @@ func announce(ctx workflow.Context, state *ledger.Run, notice notify.Notice) {
 func conclude(status run.Status) (run.Status, error) {
 	switch status.State {
 	case run.Failed:
-		return status, temporal.NewNonRetryableApplicationError(status.Reason, string(status.Class), nil, status)
+		message := status.Reason
+		if last := status.Last(); last != nil && last.Evidence != "" {
+			message += ": " + last.Evidence
+		}
+		return status, temporal.NewNonRetryableApplicationError(message, string(status.Class), nil, status)
 	case run.Cancelled:
 		return status, temporal.NewCanceledError(status)
 	}
