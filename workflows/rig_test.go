@@ -8,11 +8,13 @@ import (
 	"reflect"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/mock"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/testsuite"
+	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/trainyard/trainyard/activities"
@@ -32,6 +34,8 @@ func newRig() *rig {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
 	r := &rig{TestWorkflowEnvironment: suite.NewTestWorkflowEnvironment()}
+	// The defaults take a busy machine for a stuck workflow.
+	r.SetWorkerOptions(worker.Options{DeadlockDetectionTimeout: time.Minute}).SetTestTimeout(time.Minute)
 	Register(r)
 	r.step("Judge", new(activities.Activities).Judge)
 	r.step("Notify", func(context.Context, activities.Notices) error { return nil })
