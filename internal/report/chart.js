@@ -12,14 +12,14 @@ function el(spec, ...children) {
 
 const set = Object.assign;
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue("--" + name);
-const count = (n) => n.toLocaleString("en-US");
+const count = new Intl.NumberFormat("en-US", { maximumFractionDigits: 20 }).format;
 const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 function number(value, digits = 5) {
   if (typeof value !== "number") return value ?? "";
   const size = Math.abs(value);
   if (size && (size < 1e-3 || size >= 1e9)) return value.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
-  return size >= 10 ** digits || Number.isInteger(value) ? count(Math.round(value)) : String(+value.toPrecision(digits));
+  return count(size >= 10 ** digits || Number.isInteger(value) ? Math.round(value) : +value.toPrecision(digits));
 }
 
 function duration(seconds) {
@@ -48,11 +48,11 @@ function roundStep(least) {
 
 // A scale has at(value), from 0 to 1, and ticks(most), which gives pairs of a value and its label.
 
-// numeric is logarithmic if that is allowed, and most values would otherwise crowd at the low end.
+// numeric is logarithmic if that is allowed, and many values would otherwise crowd at the low end.
 function numeric(values, { log = false, whole = false } = {}) {
   let [low, high] = extent(values);
   if (high - low <= Math.abs(low) * 1e-9) [low, high] = [low - (Math.abs(low) / 10 || 1), high + (Math.abs(high) / 10 || 1)];
-  log &&= low > 0 && high / low >= 20 && values.filter((value) => value < low + (high - low) / 4).length > values.length / 2;
+  log &&= low > 0 && high / low >= 20 && values.filter((value) => value < low + (high - low) / 10).length > values.length / 3.5;
   const warp = log ? Math.log10 : (value) => value;
   const margin = (warp(high) - warp(low)) * 0.04, from = warp(low) - margin, to = warp(high) + margin;
   function ticks(most) {

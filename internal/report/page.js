@@ -202,7 +202,7 @@ function table() {
   ].filter(Boolean);
   let sorted = columns[0], direction = 1, limit = 15, rows = trials;
   const body = el("tbody"), more = el("button"), total = el("span.soft"), filter = set(el("input.end"), { type: "search", placeholder: "Filter", ariaLabel: "Filter" });
-  const heads = columns.map((column) => set(el("th" + column.kind, el("button", column.title)), {
+  const heads = columns.map((column) => set(el("th" + column.kind, el("button", column.title.split(/(?<=[._])/).map((part) => [part, el("wbr")]))), {
     title: column.title,
     onclick() {
       [sorted, direction] = [column, sorted === column ? -direction : 1];
