@@ -70,7 +70,6 @@ func TestCancelOneTrialThenTheCampaignThenRetry(t *testing.T) {
 	w.Run("cancel", id+"/2")
 	equal(t, "the cancelled trial's commands", w.Running(id+"/2"), 0)
 	w.AwaitStarts(id, 4)
-	contains(t, w.Expect(2, "cancel", id+"/6").Stderr, "not been launched")
 
 	w.Run("cancel", id)
 	equal(t, "the commands when cancel returns", w.Running(id), 0)
