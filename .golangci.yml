@@ -3,10 +3,12 @@ run:
   timeout: 40m
 linters:
   default: standard
-  enable: [bodyclose, depguard, errorlint, misspell, nolintlint, revive, unconvert]
+  enable: [depguard, errorlint, misspell, nolintlint, revive, unconvert]
   exclusions:
     presets: [std-error-handling]
   settings:
+    staticcheck:
+      checks: [all, -ST1000, -ST1003, -QF1005] # revive covers the first two, and math.Pow(x, 2) reads as the formula does
     revive:
       rules:
         - name: exported

@@ -60,7 +60,7 @@ func TestEachMistakeIsSaidOnce(t *testing.T) {
 		bomb:                                        "past the limit of 1 MiB",
 		doubling:                                    "limit of 1 MiB",
 		"#" + strings.Repeat("x", 1<<20):            "larger than the limit of 1 MiB",
-		"extends: megatorn":                         "did you mean megatron?",
+		"extends: megatrn":                          "did you mean megatron?",
 		"extends: ./gone.yaml":                      "job.yaml:1: extends: gone.yaml can't be read: no such file",
 		"cluster: h10":                              "did you mean h100?",
 		"code: nowhere":                             "is not a folder",

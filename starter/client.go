@@ -144,8 +144,14 @@ func (c *Client) reconnect(ctx context.Context) error {
 	return c.connect(ctx)
 }
 
+func withOurSettings(options client.Options, log *zap.Logger) client.Options {
+	// A run's state is its memo, which is often past the 2 KiB at which the SDK warns.
+	options.Logger, options.PayloadLimits.MemoSizeWarning = logging.ForSDK(log), 512<<10
+	return options
+}
+
 func dial(ctx context.Context, options client.Options, log *zap.Logger) (ledger.Book, error) {
-	options.Logger = logging.ForSDK(log)
+	options = withOurSettings(options, log)
 	connection, err := client.DialContext(ctx, options)
 	if err != nil {
 		return ledger.Book{}, fmt.Errorf("the Temporal at %s %w: %w", options.HostPort, ErrUnreachable, err)

@@ -94,7 +94,7 @@ func (c *Client) Clusters(ctx context.Context) ([]ClusterStatus, error) {
 // openRuns yields the jobs and campaigns that are going, as they are now.
 func openRuns(ctx context.Context, book ledger.Book) iter.Seq2[*ledger.Record, error] {
 	return func(yield func(*ledger.Record, error) bool) {
-		for record, err := range book.List(ctx, "ExecutionStatus = 'Running' AND "+topLevel, ledger.Page) {
+		for record, err := range book.List(ctx, "ExecutionStatus = 'Running' AND "+TopLevel, ledger.Page) {
 			if _, noWorkerYet := errors.AsType[*serviceerror.InvalidArgument](err); noWorkerYet {
 				return
 			}

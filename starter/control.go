@@ -117,6 +117,16 @@ func (c *Client) Retry(ctx context.Context, id run.ID) error {
 // retryTrials redoes one trial, or with 0 all that need it.
 func (c *Client) retryTrials(ctx context.Context, book ledger.Book, record *ledger.Record, only int) error {
 	campaign, id := record.Campaign, record.Status.ID
+	if record.Open && campaign.Halt != nil && len(campaign.InFlight) == 0 {
+		_, err := c.Follow(ctx, id, nil)
+		if err == nil {
+			record, err = book.Get(ctx, id)
+		}
+		if err != nil {
+			return err
+		}
+		campaign = record.Campaign
+	}
 	var redo ledger.Numbers
 	if only > 0 {
 		redo.Add(only)

@@ -16,7 +16,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/trainyard/trainyard/internal/ledger"
-	"github.com/trainyard/trainyard/internal/logging"
 	"github.com/trainyard/trainyard/internal/server"
 	"github.com/trainyard/trainyard/internal/store"
 	"github.com/trainyard/trainyard/run"
@@ -112,8 +111,7 @@ func (c *Client) Worker(cluster string) (*worker.Team, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := *c.team
-	options.Logger = logging.ForSDK(c.Log)
+	options := withOurSettings(*c.team, c.Log)
 	connection, err := client.NewLazyClient(options)
 	if err != nil {
 		return nil, err

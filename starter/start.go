@@ -206,7 +206,7 @@ func outputToContinue(ctx context.Context, book ledger.Book, from run.ID, templa
 	case record.Status.Cluster != template.Cluster:
 		return "", fmt.Errorf("the output of %s is on %s: add --cluster %[2]s", from, record.Status.Cluster)
 	}
-	for other, err := range book.List(ctx, "ExecutionStatus = 'Running' AND "+topLevel, ledger.Page) {
+	for other, err := range book.List(ctx, "ExecutionStatus = 'Running' AND "+TopLevel, ledger.Page) {
 		if err != nil {
 			return "", err
 		}

@@ -132,8 +132,8 @@ func (c *Client) awaitClose(ctx context.Context, id run.ID, closed chan<- struct
 	}
 }
 
-// topLevel matches jobs and campaigns, but not trials.
-var topLevel = fmt.Sprintf("WorkflowType IN ('%s', '%s') AND %s IS NULL", ledger.JobWorkflow, ledger.CampaignWorkflow, ledger.CampaignKey.GetName())
+// TopLevel is the visibility query that matches jobs and campaigns, but not trials.
+var TopLevel = fmt.Sprintf("WorkflowType IN ('%s', '%s') AND %s IS NULL", ledger.JobWorkflow, ledger.CampaignWorkflow, ledger.CampaignKey.GetName())
 
 // Filter chooses runs. Its zero value chooses all.
 type Filter struct {
@@ -148,7 +148,7 @@ func (c *Client) List(ctx context.Context, filter Filter) ([]run.Status, error) 
 	if err != nil {
 		return nil, err
 	}
-	query, page := topLevel, ledger.Page
+	query, page := TopLevel, ledger.Page
 	if filter.Cluster != "" {
 		query += " AND " + ledger.Is(ledger.ClusterKey, filter.Cluster)
 	}

@@ -48,7 +48,7 @@ var tuneSDK = sync.OnceFunc(func() {
 	// Memory stays flat however many trials wait. One that is evicted replays a handful of events.
 	worker.SetStickyWorkflowCacheSize(1500)
 	// Otherwise the SDK hashes the whole binary before its first task.
-	worker.SetBinaryChecksum("trainyard") //nolint:staticcheck // its replacement is worker versioning, which we don't use
+	worker.SetBinaryChecksum("trainyard")
 })
 
 // Start serves a cluster until Stop.

@@ -232,12 +232,19 @@ func (c *campaign) collect() {
 }
 
 func (c *campaign) finish() {
-	c.settle()
+	if c.Halt == nil {
+		c.Halt = &ledger.Halt{State: run.Succeeded, Rest: run.Cancelled}
+		if !c.Exhausted {
+			c.Halt.State, c.Halt.Reason = run.Stopped, "some trials have never started; retry the campaign to run them"
+		}
+	}
 	if c.Cursor.Drawn > 0 {
+		c.show() // so that a retry waits for the end, and is not sent to a campaign that no longer listens
 		if err := workflow.ExecuteActivity(optional(c.ctx, "results.csv and results.json"), steps.Export, c.Campaign).Get(c.ctx, nil); err != nil {
 			workflow.GetLogger(c.ctx).Warn("could not write the results to the run's folder", "error", err)
 		}
 	}
+	c.settle()
 	c.show()
 	announce(c.ctx, &c.Run, notify.Notice{Event: spec.EventEnd, Status: c.Report()})
 }
@@ -246,7 +253,9 @@ func (c *campaign) finish() {
 func (c *campaign) show() {
 	if status := &c.Status; !status.State.Ended() {
 		status.State, status.Reason = run.Running, ""
-		if c.Halt != nil {
+		if c.Halt != nil && len(c.InFlight) == 0 {
+			status.Reason = "writing the results"
+		} else if c.Halt != nil {
 			status.Reason = "stopping: " + c.Halt.Reason
 		} else if c.Paused {
 			status.State = run.Paused

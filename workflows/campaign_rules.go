@@ -117,12 +117,6 @@ func (c *campaign) grant() {
 // settle gives the campaign its final state. It succeeds when no trial failed.
 func (c *campaign) settle() {
 	status, counts := &c.Status, c.Status.Counts
-	if c.Halt == nil {
-		c.Halt = &ledger.Halt{State: run.Succeeded, Rest: run.Cancelled}
-		if !c.Exhausted {
-			c.Halt.State, c.Halt.Reason = run.Stopped, "some trials have never started; retry the campaign to run them"
-		}
-	}
 	status.State, status.Class, status.Reason, status.Ended = c.Halt.State, c.Halt.Class, c.Halt.Reason, workflow.Now(c.ctx)
 	if status.State != run.Succeeded || counts.Failed == 0 {
 		return

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"net/url"
 	"os"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/trainyard/trainyard/run"
+	"github.com/trainyard/trainyard/starter"
 )
 
 func (s *session) uiCommand() *cli.Command {
@@ -25,6 +27,10 @@ func (s *session) uiCommand() *cli.Command {
 			link, err := url.Parse(s.Link(id))
 			if err != nil || link.Host == "" {
 				return errors.New("set `ui` in the config to the address of your team's Temporal UI")
+			}
+			if query := link.Query(); id == "" {
+				query.Set("query", starter.TopLevel) // trials would swamp the list
+				link.RawQuery = strings.ReplaceAll(query.Encode(), "+", "%20")
 			}
 			s.out.Line("%s", link)
 			if host, err := os.Hostname(); err == nil && s.Embedded() {

@@ -68,7 +68,7 @@ func (r *Record) observe(step *workflowpb.PendingActivityInfo) {
 		if Decode(step.GetHeartbeatDetails(), &census) {
 			r.Campaign.Census = census
 		}
-	case step.GetLastFailure().GetApplicationFailureInfo() != nil:
+	case step.GetAttempt() > 2 && step.GetLastFailure().GetApplicationFailureInfo() != nil:
 		r.trouble = strings.ToLower(name) + " keeps failing: " + step.GetLastFailure().GetMessage()
 	}
 	if step.GetState() == enumspb.PENDING_ACTIVITY_STATE_SCHEDULED && step.GetAttempt() <= 1 {

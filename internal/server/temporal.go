@@ -115,6 +115,9 @@ func settings() dynamicconfig.StaticClient {
 		dynamicconfig.HistoryHealthSignalMetricsEnabled.Key():     false,
 		dynamicconfig.ExternalPayloadsEnabled.Key():               false,
 
+		// A run's state is its memo, which is often past the default of 2 KiB.
+		dynamicconfig.MemoSizeLimitWarn.Key(): 512 << 10,
+
 		// There is nobody to be fair to.
 		dynamicconfig.FrontendRPS.Key():                                         unlimited,
 		dynamicconfig.FrontendMaxNamespaceRPSPerInstance.Key():                  unlimited,

@@ -125,7 +125,7 @@ func (f *file) hash(dir string, hold bool, buffer []byte) error {
 	if err != nil {
 		return unreadable(err)
 	}
-	var copied io.Writer = io.Discard
+	copied := io.Discard
 	var held bytes.Buffer
 	if hold = hold && info.Size() <= maxHeld; hold {
 		copied = &held

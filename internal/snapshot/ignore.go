@@ -30,10 +30,10 @@ type rule struct {
 type rules []rule
 
 // with returns the rules that hold in dir, given those above it and the name of its ignore file.
-func (above rules) with(dir, name string) (rules, error) {
+func (rs rules) with(dir, name string) (rules, error) {
 	data, err := os.ReadFile(filepath.Join(dir, name))
 	if errors.Is(err, fs.ErrNotExist) {
-		return above, nil
+		return rs, nil
 	}
 	if err == nil {
 		data, _, err = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
@@ -41,7 +41,7 @@ func (above rules) with(dir, name string) (rules, error) {
 	if err != nil {
 		return nil, err
 	}
-	all := slices.Clip(above)
+	all := slices.Clip(rs)
 	for line := range strings.Lines(string(data)) {
 		pattern := strings.TrimRight(line, " \t\r\n")
 		if strings.HasSuffix(pattern, `\`) && strings.HasPrefix(line[len(pattern):], " ") {

@@ -52,7 +52,8 @@ func (f *follower) report() {
 	notable := now.Attempt.State != told.Attempt.State || now.Outage != told.Outage
 	// A campaign itself says why its trials wait, and tells of an outage.
 	if f.order.Trial() > 0 {
-		if notable = now.Attempt.State != told.Attempt.State; !(notable && f.started()) && !f.chatter.Allow() {
+		notable = now.Attempt.State != told.Attempt.State
+		if justStarted := notable && f.started(); !justStarted && !f.chatter.Allow() {
 			return
 		}
 	}
