@@ -95,7 +95,11 @@ func (t *Template) IsCampaign() bool {
 // Varies reports whether a top-level key, such as retry, can differ between trials.
 func (t *Template) Varies(key string) bool {
 	p := t.program()
-	use := p.usageOf(p.readsOf(p.tree.Get(key)))
+	reads := p.readsOf(p.tree.Get(key))
+	if key == "resources" {
+		reads = append(reads, p.resources) // a list there is an axis, with no expression to read it
+	}
+	use := p.usageOf(reads)
 	return len(use.axes) > 0 || use.id && t.IsCampaign()
 }
 

@@ -152,3 +152,21 @@ func TestATrialAsksTheBudgetBeforeAnotherAttempt(t *testing.T) {
 		equal(t, "the steps", r.events, []string{"submit 1 at 0s []", "submit 2 at 1h0m0s []"}[:want.submits])
 	}
 }
+
+func TestALongOutageIsToldOnce(t *testing.T) {
+	r := jobRig(nil)
+	r.OnActivity("Notify", mock.Anything, mock.Anything).Return(func(_ context.Context, in activities.Notices) error {
+		r.note(fmt.Sprint(in.Event, " ", in.Detail))
+		return nil
+	})
+	r.OnActivity("Watch", mock.Anything, mock.Anything).After(time.Hour).Return(watch.Outcome{Attempt: run.Attempt{Number: 1}, Evidence: success}, nil)
+	for _, after := range []time.Duration{10 * time.Minute, 20 * time.Minute} {
+		r.RegisterDelayedCallback(func() {
+			r.SignalWorkflow(ledger.ProgressSignal, watch.Progress{Outage: true, Attempt: run.Attempt{Number: 1, State: run.Running, Reason: "down"}})
+		}, after)
+	}
+	in := jobInput("job", verdict.Policy{})
+	in.Notify = []string{"team"}
+	equal(t, "the state", r.runJob(t, in).Status.State, run.Succeeded)
+	equal(t, "the steps", r.events, []string{"submit 1 at 0s []", "outage down", "end "})
+}

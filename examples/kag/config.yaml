@@ -8,5 +8,5 @@ clusters:
       project: 3
       user_number: 100001
       pool: builders
-      pip: /openspg_venv/bin/pip3.8
+      pip: /opt/venv/bin/pip
       index: https://packages.example.com/simple

@@ -16,7 +16,7 @@ clusters:
         h100: {nvidia.com/gpu.family: hopper}
       cpus_per_gpu: 6
       memory_per_gpu: 30GiB
-      node_selector: {topology.kubernetes.io/zone: us-west-2c}
+      node_selector: {topology.kubernetes.io/zone: example-1a}
       debug_pool: {pool: debug}            # for jobs with a single GPU
       tolerations: ['nvidia.com/gpu:NoSchedule']
       pull_secrets: [registry]

@@ -95,6 +95,12 @@ func (a Attempt) Pulse() time.Time {
 	return info.ModTime()
 }
 
+// Warned reports whether the script has sent the checkpoint signal. The exit record says so too, if there is one.
+func (a Attempt) Warned() bool {
+	_, err := os.Stat(a.File("warned"))
+	return err == nil
+}
+
 // RemoveSecrets deletes the files that can hold a secret's value. The script does so too, unless it is killed.
 func (a Attempt) RemoveSecrets() error {
 	entries, err := os.ReadDir(string(a))

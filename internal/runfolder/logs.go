@@ -52,6 +52,9 @@ type Tail struct {
 	files   store.Store
 	attempt Attempt
 	read    map[string]int64
+	// Thorough opens even the logs that seem not to have grown. NFS can give a stale length for a minute,
+	// but not once the file has been opened.
+	Thorough bool
 }
 
 // NewTail starts at the beginning of every log.
@@ -99,14 +102,15 @@ func (t *Tail) Copy(ctx context.Context, to func(Log) io.Writer) (int64, error) 
 	var total int64
 	for _, log := range logs {
 		name, w := log.Name(), to(log.Log)
-		if w == nil || log.Size <= t.read[name] {
+		if w == nil || log.Size <= t.read[name] && !t.Thorough {
 			continue
 		}
 		r, err := t.Open(ctx, log.Log, t.read[name])
 		if err != nil {
 			return total, err
 		}
-		n, err := io.Copy(w, io.LimitReader(r, log.Size-t.read[name]))
+		// A log that grows faster than it is read must not hold up the others.
+		n, err := io.Copy(w, io.LimitReader(r, max(log.Size-t.read[name], t.slack())))
 		_ = r.Close()
 		t.read[name] += n
 		total += n
@@ -115,6 +119,13 @@ func (t *Tail) Copy(ctx context.Context, to func(Log) io.Writer) (int64, error) 
 		}
 	}
 	return total, nil
+}
+
+func (t *Tail) slack() int64 {
+	if t.Thorough {
+		return 64 << 20
+	}
+	return 0
 }
 
 // Open reads one log from offset, whatever Copy has read.

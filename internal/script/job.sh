@@ -31,6 +31,7 @@ ty_announce() { : 2>/dev/null >"$ty_inbox"; }
 # ty_tick: runs about once a second beside each task, and fails when the task must stop.
 ty_tick() {
 	((ty_rank)) || : 2>/dev/null >"$ty_dir/pulse"
+	: 2>/dev/null <"$ty_dir" # opening the folder makes NFS forget that there was no such file
 	[[ ! -e $ty_dir/revoked ]]
 }
 
@@ -69,7 +70,11 @@ ty_launch() {
 	ty_children=() ty_signal='' ty_status=1
 	ty_trap ty_relay
 	ty_claim "$1" || exit 0
-	if ((ty_limit)); then export TRAINYARD_DEADLINE=$(($(date +%s) + ty_limit)); fi
+	if ((ty_limit)); then
+		export TRAINYARD_DEADLINE=$(($(date +%s) + ty_limit))
+		# The scheduler's clock can have started earlier, as during a node's prolog.
+		if ((${ty_scheduled_end:-0} && ty_scheduled_end < TRAINYARD_DEADLINE)); then TRAINYARD_DEADLINE=$ty_scheduled_end; fi
+	fi
 	export MASTER_ADDR=${ty_master:-$HOSTNAME}
 	ty_announce
 	if ty_prepare && mkdir -p -- "$ty_output" "$ty_cwd" && [[ -z $ty_signal ]]; then ty_start; fi
@@ -163,10 +168,12 @@ ty_tell_others() {
 	fi
 }
 
-# ty_forward SIGNAL: passes a signal on, unless the scheduler has sent it to every process already.
+# ty_forward SIGNAL: passes a signal on.
 ty_forward() {
-	[[ $ty_command && " $ty_broadcast " != *" $1 "* ]] || return 0
-	if [[ $1 != TERM ]]; then
+	[[ $ty_command ]] || return 0
+	if [[ " $ty_broadcast " == *" $1 "* ]]; then
+		ty_forward_once "$1" &
+	elif [[ $1 != TERM ]]; then
 		ty_deliver "$1"
 	elif [[ -z $ty_stopper ]]; then
 		ty_terminate &
@@ -174,13 +181,30 @@ ty_forward() {
 	fi
 }
 
+# ty_forward_once SIGNAL: Slurm signals every process at some sites, and with cgroups only the one that it started.
+# If the watchdog has heard the signal, so has the program. Slurm sends the KILL itself, after the site's own grace.
+ty_forward_once() {
+	local family heard=$ty_dir/heard.$ty_rank.$1
+	sleep 0.5
+	if [[ -e $heard ]]; then
+		rm -f -- "$heard"
+	elif [[ $1 == TERM ]]; then
+		ty_family
+		kill -TERM "${family[@]}" 2>/dev/null
+	else
+		ty_deliver "$1"
+	fi
+}
+
 # ty_watch SUPERVISOR: keeps the time limit, sends the checkpoint signal, and stops a task that must not go on.
 ty_watch() {
-	local left=0 warning=$ty_warning
+	local name left=0 warning=$ty_warning
 	trap '' TERM INT HUP USR1 USR2
+	# shellcheck disable=SC2064
+	for name in $ty_broadcast; do trap ": 2>/dev/null >\"\$ty_dir/heard.$ty_rank.$name\"" "$name"; done
 	if ((ty_limit)); then left=$((TRAINYARD_DEADLINE - $(date +%s))); fi
 	SECONDS=0
-	while sleep 1; kill -0 "$1" 2>/dev/null && ty_tick && [[ ! -e $ty_dir/failed ]]; do
+	while { sleep 1; } 2>/dev/null; kill -0 "$1" 2>/dev/null && ty_tick && [[ ! -e $ty_dir/failed ]]; do
 		if [[ $warning ]] && ((SECONDS >= left - ty_before)); then
 			: >"$ty_dir/warned"
 			ty_deliver "$warning"
@@ -234,7 +258,7 @@ ty_deliver() {
 # The rest runs in the shell of the job's own commands.
 
 ty_enter() {
-	local name
+	local ty_name
 	ty_environment
 	cd -- "$ty_cwd" || exit
 	ty_shell
@@ -246,7 +270,7 @@ ty_enter() {
 		ty_setup='. "$ty_changes"'
 	else
 		ty_exported=$(compgen -e)
-		for name in $ty_exported; do printf -v "ty_was_$name" '=%s' "${!name}"; done
+		for ty_name in $ty_exported; do printf -v "ty_was_$ty_name" '=%s' "${!ty_name}"; done
 	fi
 }
 
@@ -257,10 +281,10 @@ ty_share() {
 		umask 077
 		IFS=$'\n'
 		{
-			for name in $ty_exported; do [[ ${!name+set} ]] || echo "unset $name"; done
-			for name in $(compgen -e); do
-				was=ty_was_$name
-				[[ ${!was} == "=${!name}" ]] || printf 'export %s=%q\n' "$name" "${!name}"
+			for ty_name in $ty_exported; do [[ ${!ty_name+set} ]] || echo "unset $ty_name"; done
+			for ty_name in $(compgen -e); do
+				ty_old=ty_was_$ty_name
+				[[ ${!ty_old} == "=${!ty_name}" ]] || printf 'export %s=%q\n' "$ty_name" "${!ty_name}"
 			done
 			printf 'cd -- %q\n' "$PWD"
 		} >"$ty_changes.new" && mv -- "$ty_changes.new" "$ty_changes"

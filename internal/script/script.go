@@ -77,7 +77,12 @@ func (s Script) writeCommands(b *strings.Builder) {
 	if wrap := strings.TrimSpace(s.Job.Wrap); wrap != "" {
 		main = wrap + ` "$BASH" -c '. "$1"; shift; ty_shell; eval "$ty_run"' job "$ty_script"`
 	}
-	fmt.Fprintf(b, "ty_setup=%s\nty_run=%s\nty_main=%s\n\n", Quote(s.Job.Setup), Quote(s.Job.Run), Quote(main))
+	// A last line such as `[ -f .env ] && . .env` must be as harmless as it is anywhere else in a script.
+	setup := s.Job.Setup
+	if setup != "" {
+		setup += "\n\n:"
+	}
+	fmt.Fprintf(b, "ty_setup=%s\nty_run=%s\nty_main=%s\n\n", Quote(setup), Quote(s.Job.Run), Quote(main))
 }
 
 func (s Script) writeSettings(b *strings.Builder) {

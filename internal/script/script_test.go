@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/trainyard/trainyard/internal/runfolder"
 	"github.com/trainyard/trainyard/spec"
@@ -63,6 +64,36 @@ func TestBackgroundProcessesEndWithTheJob(t *testing.T) {
 
 func TestSetupThatExitsEndsEveryTask(t *testing.T) {
 	if got := launch(t, Script{Job: &spec.Job{Resources: spec.Resources{Tasks: 3}, Setup: "echo nothing to do; exit 0", Run: "echo ran"}}); got != "nothing to do\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestLastLineOfSetupAndPlainVariableNames(t *testing.T) {
+	got := launch(t, Script{Job: &spec.Job{
+		Resources: spec.Resources{Tasks: 2}, Env: map[string]spec.EnvValue{"name": {Text: "a"}},
+		Setup: "export was=b\n[ -f .env ] && . .env", Run: "echo $name $was",
+	}})
+	if got != "a b\na b\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+// With proctrack/cgroup, Slurm signals only the process that it started. The labs signal them all.
+func TestSignalThatReachesOnlyTheScriptIsPassedOn(t *testing.T) {
+	got := launch(t, Script{Hooks: "ty_broadcast='USR1 TERM'", Job: &spec.Job{
+		Run: `bash -c 'trap "echo heard; exit" USR1; kill -USR1 $0; for i in {1..600}; do sleep 0.1; done' $PPID`,
+	}})
+	if got != "heard\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestCheckpointSignalGoesByTheSchedulersClock(t *testing.T) {
+	got := launch(t, Script{SchedulerKeepsTime: true, Hooks: "ty_scheduled_end=$(($(date +%s) + 124))", Job: &spec.Job{
+		Resources: spec.Resources{Time: time.Hour}, Checkpoint: &spec.Checkpoint{Signal: "USR1", Before: 2 * time.Minute},
+		Run: `trap "echo saved; exit" USR1; for i in {1..600}; do sleep 0.1; done`,
+	}})
+	if got != "saved\n" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -36,7 +35,7 @@ func (rs rules) with(dir, name string) (rules, error) {
 		return rs, nil
 	}
 	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	}
 	if err != nil {
 		return nil, err

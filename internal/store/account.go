@@ -74,7 +74,7 @@ func readKeyFile(path string) (keyFile, error) {
 	var file keyFile
 	data, err := os.ReadFile(path)
 	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	}
 	if err != nil {
 		return file, fmt.Errorf("credentials: %w", err)

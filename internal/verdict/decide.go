@@ -75,7 +75,7 @@ func Decide(p Policy, t Tally, v Verdict, ran time.Duration) Decision {
 		return Decision{Tally: t}
 	}
 	if p.MaxTime > 0 && t.Ran >= p.MaxTime {
-		return t.refuse("its attempts have used up `checkpoint.max_time` (%s)", brief(p.MaxTime))
+		return t.refuse("its attempts have used up `checkpoint.max_time` (%s)", spec.FormatDuration(p.MaxTime))
 	}
 	progressed := t.advance(v.Progress)
 	if v.Class == run.TimeLimit && v.Action == run.Resume {

@@ -69,7 +69,7 @@ func TestAllowances(t *testing.T) {
 		"limit, going round":    {resuming, cycle(saved(limit, "a"), saved(limit, "b")), 3, "no progress"},
 		"limit, no step number": {resuming, cycle(saved(limit, "")), maxUnproven + 1, "step number"},
 		"limit, no marker":      {Policy{Checkpoint: true}, cycle(limit), maxBlind, "checkpoint.marker"},
-		"max_time":              {Policy{Checkpoint: true, MaxTime: 30 * time.Hour}, cycle(limit), 30, "max_time` (30h)"},
+		"max_time":              {Policy{Checkpoint: true, MaxTime: 30 * time.Hour}, cycle(limit), 30, "max_time` (1d6h)"},
 	} {
 		attempts, _, reason := chainOf(c.policy, c.verdicts)
 		if attempts != c.attempts || !strings.Contains(reason, c.reason) || c.reason == "" && reason != "" {

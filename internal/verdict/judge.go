@@ -188,7 +188,7 @@ func (c *Cause) conclusive() bool {
 // hung blames a broken node or the user's own rule, if there is one. Any other error may have been caught
 // long before, so it is only quoted.
 func (e Evidence) hung() Verdict {
-	reason := "the job printed nothing for " + brief(e.Hang)
+	reason := "the job printed nothing for " + spec.FormatDuration(e.Hang)
 	evidence := e.Findings.LastLine
 	if cause := e.Findings.Cause; cause != nil && !cause.Stale {
 		if cause.hardware() || cause.Tier == tierUser {
@@ -327,7 +327,7 @@ func (e Evidence) failed(d Diagnosis, evidence string) Verdict {
 		return e.quoting(Verdict{State: run.Cancelled, Action: run.Stop, Reason: d.Reason, Evidence: evidence})
 	}
 	if d.Name == "time-limit" && e.TimeLimit > 0 {
-		d.Reason += " of " + brief(e.TimeLimit)
+		d.Reason += " of " + spec.FormatDuration(e.TimeLimit)
 	}
 	if d.Class == run.TimeLimit && d.Tier != tierUser && e.Checkpoint {
 		d.Advice = "Check that a checkpoint is saved, and `checkpoint.marker` printed, within each attempt."
@@ -364,11 +364,6 @@ func (v Verdict) signed() Verdict {
 	text := strings.TrimLeft(particular.ReplaceAllString(v.Evidence, ""), ": ")
 	v.Signature = string(v.Class) + "-" + digest(cmp.Or(text, v.Reason))[:8]
 	return v
-}
-
-// brief writes a duration as a job file would: 2h, not 2h0m0s.
-func brief(d time.Duration) string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 
 // Explain diagnoses a bare log. A job, unless nil, lends its retry.rules. Where no rule fires,

@@ -319,7 +319,7 @@
   match: [': command not found', "python[\\d.]*: can't open file ", 'execve\(\): .*: (No such file|Permission denied)']
   samples:
     - 'bash: line 1: torchrun: command not found'
-    - "python3: can't open file '/work/trian.py': [Errno 2] No such file or directory"
+    - "python3: can't open file '/opt/app/trian.py': [Errno 2] No such file or directory"
     - 'slurmstepd: error: execve(): torchrun: No such file or directory'
 
 - name: unknown-argument

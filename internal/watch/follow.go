@@ -110,7 +110,7 @@ func (f *follower) look() (*verdict.Evidence, error) {
 		return f.ended(seen.Status), nil
 	case seen.Phase == backend.Absent && seen.queries > 0:
 		return f.absent()
-	case seen.Phase == backend.Uncertain && (f.recorded || f.claim != nil && !f.started()):
+	case seen.Phase == backend.Uncertain && (f.recorded || f.now.Stop != "" || f.claim != nil && !f.started()):
 		return f.absent()
 	case f.exit != nil || f.now.Stop != "":
 		f.askSoon()
@@ -181,6 +181,7 @@ func (f *follower) read() (err error) {
 			return err
 		}
 	}
+	f.logs.tail.Thorough = f.exit != nil && !f.logs.reached(f.exit) || !f.recorded && f.now.seen.Phase == backend.Ended
 	return f.logs.read(f.ctx)
 }
 
@@ -238,12 +239,15 @@ func (f *follower) absent() (*verdict.Evidence, error) {
 
 // silent gives up a started job that is not listed, once its script has stopped showing signs of life.
 func (f *follower) silent() *verdict.Evidence {
-	patience := f.Patience.Lost
+	patience, pulse := f.Patience.Lost, f.order.dir().Pulse()
+	if pulse.IsZero() {
+		patience *= 10 // there is no pulse while the code is copied and the image imported
+	}
 	if f.now.Stop != "" {
 		_ = f.order.dir().Revoke()
 		patience = min(patience, script.Grace+2*tick)
 	}
-	if pulse := f.order.dir().Pulse(); !pulse.Equal(f.pulse) || f.pulseSeen.Before(f.now.seen.first) {
+	if !pulse.Equal(f.pulse) || f.pulseSeen.Before(f.now.seen.first) {
 		f.pulse, f.pulseSeen = pulse, time.Now()
 	}
 	if f.now.seen.last.Sub(f.pulseSeen) < patience {
@@ -315,11 +319,15 @@ func (f *follower) ended(status backend.Status) *verdict.Evidence {
 
 // logsMayFollow reports whether bytes that are still on their way could change the verdict.
 func (f *follower) logsMayFollow(e verdict.Evidence) bool {
-	if e.Stop != "" || e.End != verdict.Exited {
+	switch {
+	case e.Stop != "":
 		return false
-	}
-	if f.exit != nil && !f.logs.reached(f.exit) {
+	case f.exit != nil && !f.logs.reached(f.exit):
 		return true
+	case e.End != verdict.Exited:
+		return false
+	case f.started() && f.exit == nil && e.ExitCode != nil && *e.ExitCode < 128:
+		return true // the script was not killed, so it has written a record
 	}
 	missing := len(e.Findings.Missing) > 0
 	e.Findings.Missing = nil
@@ -338,7 +346,9 @@ func (f *follower) evidence(status backend.Status) verdict.Evidence {
 	if f.logs != nil {
 		f.logs.describe(&e)
 	}
-	if exit := f.exit; exit != nil {
+	if exit := f.exit; exit == nil {
+		e.Warned = f.order.dir().Warned()
+	} else {
 		e.Signal, e.Warned = exit.Signal, exit.Warned
 		if f.recorded || exit.Code != 0 {
 			e.ExitCode = &exit.Code

@@ -3,7 +3,9 @@ package watch
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,7 +26,9 @@ type liveRun struct {
 	loading  sync.Mutex
 	manifest *runfolder.Manifest
 	secrets  map[string]string
-	rungs    *rungs
+	// retired holds values that have been rotated, which jobs from before may still print.
+	retired []string
+	rungs   *rungs
 
 	// The poller's mutex guards the rest.
 	attempts map[run.Token]*attempt
@@ -94,9 +98,22 @@ func (p *Poller) secretsOf(r *liveRun, fresh bool) (map[string]string, error) {
 		if err != nil {
 			return nil, err
 		}
+		for name, old := range r.secrets {
+			if values[name] != old {
+				r.retired = append(r.retired, old)
+			}
+		}
 		r.secrets = values
 	}
 	return r.secrets, nil
+}
+
+// redactorOf hides every value that the run's secrets have had since this poller started.
+func (p *Poller) redactorOf(r *liveRun) (*secret.Redactor, error) {
+	secrets, err := p.secretsOf(r, false)
+	r.loading.Lock()
+	defer r.loading.Unlock()
+	return secret.NewRedactor(slices.AppendSeq(slices.Clone(r.retired), maps.Values(secrets))...), err
 }
 
 // Stage stores a run's manifest in its folder. A retry stages again, with another handover.

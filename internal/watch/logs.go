@@ -5,9 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -48,8 +46,8 @@ func (f *follower) openLogs() (*logs, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	secrets, err := f.secretsOf(f.a.run, false)
-	l.redactor, l.blind = secret.NewRedactor(slices.Collect(maps.Values(secrets))...), err != nil
+	l.redactor, err = f.redactorOf(f.a.run)
+	l.blind = err != nil
 	if f.Mirror != nil && !l.blind {
 		l.mirror = newMirror(f.Mirror, f.order, l.redactor, f.Log)
 	}

@@ -120,6 +120,9 @@ func (f *follower) tidy() {
 	f.logs = nil
 	f.mu.Lock()
 	handles := f.unarrived
+	if f.strays = append(f.strays, handles...); len(handles) > 0 { // one may have arrived since
+		f.querySoon.ring()
+	}
 	if f.a.sent() {
 		handles = append(handles, f.a.handle())
 	}

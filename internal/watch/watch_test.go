@@ -242,3 +242,37 @@ func TestSeriesSurvivesARestartWithoutRepeats(t *testing.T) {
 		t.Errorf("series %q", series)
 	}
 }
+
+// The job saved and exited 0 on the checkpoint signal, and its exit record never came.
+func TestSavedIsNotFinishedEvenWithoutARecord(t *testing.T) {
+	var order watch.Order
+	r := rig(t, 4, &backendtest.Faulty{
+		OnSubmit: func(int, func() ([]string, error)) ([]string, error) {
+			_, err := backendtest.Dir(order).ClaimFor("batch", 0, "7", time.Now())
+			return []string{"7"}, errors.Join(err, os.WriteFile(backendtest.Dir(order).File("warned"), nil, 0o644))
+		},
+		OnStatus: func(func() (statuses, error)) (statuses, error) {
+			return statuses{order.Token(): {Phase: backend.Ended, End: verdict.Exited, ExitCode: new(0), LogsComplete: true}}, nil
+		},
+	})
+	order = r.Stage(backendtest.Job{YAML: "run: 'true'\nresources: {time: 1h}\ncheckpoint: {signal: USR1}"})
+	r.Send(order)
+	r.Expect(order, run.Failed, run.TimeLimit)
+}
+
+func TestCancelEndsAJobWhoseHistoryCanNeverBeAsked(t *testing.T) {
+	var order watch.Order
+	r := rig(t, 4, &backendtest.Faulty{
+		OnSubmit: func(int, func() ([]string, error)) ([]string, error) {
+			_, err := backendtest.Dir(order).ClaimFor("batch", 0, "0", time.Now())
+			return []string{"0"}, err
+		},
+		OnStatus: func(func() (statuses, error)) (statuses, error) {
+			return statuses{order.Token(): {Phase: backend.Uncertain}}, nil
+		},
+	})
+	order = r.Stage(backendtest.Job{YAML: "run: 'true'"})
+	r.Send(order)
+	r.Poller.Stop(verdict.StopCancel, order)
+	r.Expect(order, run.Cancelled, "")
+}

@@ -61,12 +61,12 @@ func TestRender(t *testing.T) {
 		"the example": {string(file), []string{
 			"kind: PyTorchJob", "namespace: ml", "replicas: 2", "project: bring-up team: vision", "claimName: fsx-claim", "imagePullSecrets: - name: registry",
 			`requests: cpu: "48" memory: 240Gi nvidia.com/gpu: "8" vpc.amazonaws.com/efa: "4"`,
-			"nodeSelector: nvidia.com/gpu.family: ampere topology.kubernetes.io/zone: us-west-2c",
+			"nodeSelector: nvidia.com/gpu.family: ampere topology.kubernetes.io/zone: example-1a",
 			`key: nvidia.com/gpu.memory operator: Gt values: - "73728"`, "effect: NoSchedule key: nvidia.com/gpu operator: Exists",
 			"mountPath: /dev/shm", "torchrun --nproc-per-node 8 all_reduce.py",
 		}, []string{"pool: debug", "backoffLimit"}},
-		"one GPU":         {"run: x\nresources: {gpus: 1}", []string{"nodeSelector: pool: debug", "memory: 30Gi"}, []string{"us-west-2c"}},
-		"one GPU, forced": {"run: x\nresources: {gpus: 1}\nkubernetes: {force_node: true}", []string{"us-west-2c"}, []string{"pool: debug"}},
+		"one GPU":         {"run: x\nresources: {gpus: 1}", []string{"nodeSelector: pool: debug", "memory: 30Gi"}, []string{"example-1a"}},
+		"one GPU, forced": {"run: x\nresources: {gpus: 1}\nkubernetes: {force_node: true}", []string{"example-1a"}, []string{"pool: debug"}},
 		"resources win":   {"run: x\nresources: {gpus: 2, cpus: 3, memory: 1GiB}", []string{`cpu: "3" memory: 1Gi`}, nil},
 		"an Indexed Job in a queue": {
 			"run: x\nresources: {nodes: 3}\nkubernetes: {kind: job, queue: team}",

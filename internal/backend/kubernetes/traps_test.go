@@ -223,13 +223,20 @@ func TestQuota(t *testing.T) {
 	}
 }
 
-func TestForbiddenCleanUpKeepsTheCause(t *testing.T) {
+func TestFailedCleanUpKeepsTheCause(t *testing.T) {
+	t.Parallel()
+	for _, code := range []int{http.StatusForbidden, http.StatusNotFound} {
+		t.Run(http.StatusText(code), func(t *testing.T) { cleanUpFails(t, code) })
+	}
+}
+
+func cleanUpFails(t *testing.T, code int) {
 	t.Parallel()
 	lab := testlab.Kubernetes(t)
 	lab.Kubeconfig = lab.Through(t, func(api http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.Method == http.MethodDelete {
-				http.Error(w, "no deletions", http.StatusForbidden)
+				http.Error(w, "no deletions", code)
 				return
 			}
 			api.ServeHTTP(w, r)

@@ -2,8 +2,10 @@ package slurm
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,7 +76,7 @@ func history(ctx context.Context, missing []backend.Handle, queued map[place][]r
 	}
 	out, err := call(ctx, "", "sacct", "--noheader", "--parsable2", "--allocations",
 		"--jobs="+strings.Join(slices.Sorted(maps.Keys(bases)), ","), "--format="+sacctFormat)
-	if err != nil && !said(err, "accounting storage is disabled") {
+	if err != nil && !said(err, "accounting storage is disabled") && !errors.Is(err, exec.ErrNotFound) {
 		for _, handle := range missing {
 			statuses[handle.Token] = backend.Status{Phase: backend.Uncertain, Detail: err.Error()}
 		}

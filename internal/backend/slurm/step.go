@@ -23,7 +23,7 @@ func (s site) adapt(task backend.Task) backend.Task {
 	job := task.Job
 	// Slurm counts in minutes and can overrun by more. Otherwise the limit is left to it, so that an admin can extend it.
 	task.SchedulerKeepsTime = job.Resources.Time%time.Minute == 0 && job.Sweep.Budget.GPUHours == 0
-	task.Hooks = "ty_hosts=${SLURM_JOB_NODELIST-} ty_broadcast=TERM\n"
+	task.Hooks = "ty_hosts=${SLURM_JOB_NODELIST-} ty_scheduled_end=${SLURM_JOB_END_TIME-} ty_broadcast=TERM\n"
 	if job.Resources.Nodes*job.Resources.Tasks == 1 && job.Image == "" && len(job.Slurm.Srun) == 0 {
 		return task
 	}
