@@ -14,6 +14,7 @@ import (
 
 	"github.com/trainyard/trainyard/internal/backend"
 	"github.com/trainyard/trainyard/internal/ledger"
+	"github.com/trainyard/trainyard/internal/pause"
 	"github.com/trainyard/trainyard/internal/secret"
 	"github.com/trainyard/trainyard/internal/store"
 	"github.com/trainyard/trainyard/internal/watch"
@@ -65,7 +66,7 @@ func (a *Activities) keepAlive(ctx context.Context, news func() watch.Census) (_
 	ctx, stop = context.WithCancel(ctx)
 	go func() {
 		var sent watch.Census
-		for last := time.Now(); sleep(ctx, look); {
+		for last := time.Now(); pause.For(ctx, look) == nil; {
 			now := sent
 			if news != nil {
 				now = news()
@@ -82,14 +83,4 @@ func (a *Activities) keepAlive(ctx context.Context, news func() watch.Census) (_
 		}
 	}()
 	return ctx, stop
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

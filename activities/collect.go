@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/activity"
 
 	"github.com/trainyard/trainyard/internal/ledger"
+	"github.com/trainyard/trainyard/internal/pause"
 	"github.com/trainyard/trainyard/internal/watch"
 	"github.com/trainyard/trainyard/run"
 )
@@ -87,7 +88,7 @@ func (a *Activities) Collect(ctx context.Context, in Collecting) (Collected, err
 		case <-time.After(next):
 		case <-changed:
 			// The trial's workflow needs a moment to close, and a census of many costs more.
-			sleep(ctx, 5*time.Millisecond+time.Duration(inFlight)*50*time.Microsecond)
+			_ = pause.For(ctx, 5*time.Millisecond+time.Duration(inFlight)*50*time.Microsecond)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/trainyard/trainyard/internal/ledger"
+	"github.com/trainyard/trainyard/internal/pause"
 	"github.com/trainyard/trainyard/internal/verdict"
 	"github.com/trainyard/trainyard/internal/watch"
 	"github.com/trainyard/trainyard/run"
@@ -24,7 +25,7 @@ const (
 // of its code, so this is what cancels its job.
 func Reconcile(ctx context.Context, a *Activities) {
 	r := reconciler{Activities: a, reporter: Reporter{a.Book}}
-	for started := false; ctx.Err() == nil; sleep(ctx, reconcileEvery) {
+	for started := false; ctx.Err() == nil; _ = pause.For(ctx, reconcileEvery) {
 		var err error
 		if started {
 			err = r.round(ctx)

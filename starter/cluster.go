@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 
 	"github.com/trainyard/trainyard/internal/ledger"
+	"github.com/trainyard/trainyard/internal/pause"
 	"github.com/trainyard/trainyard/internal/store"
 	"github.com/trainyard/trainyard/spec"
 )
@@ -114,7 +115,7 @@ func (c *Client) awaitWorker(ctx context.Context, book ledger.Book, cluster stri
 		case time.Now().After(deadline):
 			return fmt.Errorf("the cluster %w: %s", ErrUnreachable, noWorker(cluster, lease))
 		}
-		if err := pause(ctx, 100*time.Millisecond); err != nil {
+		if err := pause.For(ctx, 100*time.Millisecond); err != nil {
 			return err
 		}
 	}
@@ -132,13 +133,4 @@ func (c *Client) ready(ctx context.Context, cluster string) (ledger.Book, error)
 		err = c.awaitWorker(ctx, book, cluster)
 	}
 	return book, err
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

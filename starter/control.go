@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/trainyard/trainyard/internal/ledger"
+	"github.com/trainyard/trainyard/internal/pause"
 	"github.com/trainyard/trainyard/internal/runfolder"
 	"github.com/trainyard/trainyard/internal/verdict"
 	"github.com/trainyard/trainyard/run"
@@ -62,7 +63,7 @@ func (c *Client) command(ctx context.Context, id run.ID, command ledger.Command,
 		if reason := c.stalled(ctx, book, record); reason != "" {
 			return fmt.Errorf("the cluster %w: %s; the change takes effect then", ErrUnreachable, reason)
 		}
-		if err := pause(ctx, firstPoll); err != nil {
+		if err := pause.For(ctx, firstPoll); err != nil {
 			return err
 		}
 	}
@@ -201,7 +202,7 @@ func (c *Client) awaitRedo(ctx context.Context, book ledger.Book, old *ledger.Re
 		if !campaign.Open {
 			return fmt.Errorf("%s ended without running %s again: %s", campaignID, old.Status.ID, campaign.Report().Reason)
 		}
-		if err := pause(ctx, wait); err != nil {
+		if err := pause.For(ctx, wait); err != nil {
 			return err
 		}
 	}

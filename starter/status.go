@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 
 	"github.com/trainyard/trainyard/internal/ledger"
+	"github.com/trainyard/trainyard/internal/pause"
 	"github.com/trainyard/trainyard/run"
 )
 
@@ -126,7 +127,7 @@ func (c *Client) awaitClose(ctx context.Context, id run.ID, closed chan<- struct
 		case closed <- struct{}{}:
 		default:
 		}
-		if pause(ctx, lastPoll) != nil {
+		if pause.For(ctx, lastPoll) != nil {
 			return
 		}
 	}

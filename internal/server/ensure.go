@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/trainyard/trainyard/internal/pause"
 )
 
 const (
@@ -105,7 +107,7 @@ func (f folder) await(ctx context.Context) (Info, bool, error) {
 		if locked, err := f.locked(); !locked {
 			return Info{}, false, err
 		}
-		if err := pause(ctx); err != nil {
+		if err := pause.For(ctx, poll); err != nil {
 			return Info{}, false, err
 		}
 	}
@@ -215,17 +217,8 @@ func (f folder) stop(ctx context.Context) error {
 			}
 			cancel()
 		}
-		if err := pause(ctx); err != nil {
+		if err := pause.For(ctx, poll); err != nil {
 			return err
 		}
-	}
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(poll):
-		return nil
 	}
 }

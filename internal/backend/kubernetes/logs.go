@@ -11,6 +11,7 @@ import (
 
 	"github.com/trainyard/trainyard/internal/backend"
 	"github.com/trainyard/trainyard/internal/backend/remote"
+	"github.com/trainyard/trainyard/internal/pause"
 )
 
 // logPatience is how long the log of a pod that has ended may stay out of reach before the attempt ends without it.
@@ -74,8 +75,8 @@ func (a *attempt) startStream(m member, owner backend.Handle) *stream {
 	st.gone.Store(m.gone)
 	a.group.Go(func() {
 		defer cancel()
-		for pause := 100 * time.Millisecond; !a.readOnce(ctx, st, m, owner) && sleep(ctx, pause); {
-			pause = min(2*pause, 5*time.Second)
+		for wait := 100 * time.Millisecond; !a.readOnce(ctx, st, m, owner) && pause.For(ctx, wait) == nil; {
+			wait = min(2*wait, 5*time.Second)
 		}
 		st.done.Store(true)
 		a.signal()
@@ -115,7 +116,7 @@ func (a *attempt) tend() {
 		if err != nil && a.life.Err() == nil {
 			a.log.Warn("could not reach a job's objects in the store", zap.String("token", string(a.token)), zap.Error(err))
 		}
-		if !sleep(a.life, min(10*time.Second, a.site.TTL/10)) {
+		if pause.For(a.life, min(10*time.Second, a.site.TTL/10)) != nil {
 			return
 		}
 	}
@@ -132,14 +133,4 @@ func (a *attempt) renew() error {
 		return err
 	}
 	return a.far.Delivered(ticket)
-}
-
-// sleep reports false if it was cut short.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
