@@ -3,6 +3,7 @@ package kubernetes_test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -236,6 +237,9 @@ func cleanUpFails(t *testing.T, code int) {
 	lab.Kubeconfig = lab.Through(t, func(api http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.Method == http.MethodDelete {
+				if code == http.StatusNotFound { // somebody else has just deleted it
+					api.ServeHTTP(httptest.NewRecorder(), r)
+				}
 				http.Error(w, "no deletions", code)
 				return
 			}
