@@ -6,8 +6,10 @@
 #   sudo test/labs/up.sh down
 #
 #   LAB_DIR   where the labs keep their state (default /tmp/trainyard-labs)
+# shellcheck source-path=SCRIPTDIR
 set -euo pipefail
 cd "$(dirname "$0")"
+. ./lib.sh
 dir=${LAB_DIR:-/tmp/trainyard-labs}
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/trainyard-test/tools
 
@@ -19,11 +21,7 @@ if [[ ${1-} == down ]]; then
 fi
 
 {
-	packages=(chromium fonts-dejavu-core postgresql python3-aiosmtpd environment-modules procps shellcheck systemd)
-	if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
-		apt-get update -qq
-		DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
-	fi
+	install_packages chromium fonts-dejavu-core postgresql python3-aiosmtpd environment-modules procps shellcheck systemd
 	if [[ ! (-x $tools/bin/temporal && -x $tools/bin/weed && -x $tools/bin/golangci-lint && -x $tools/bin/docker-compose) ]]; then
 		rm -rf "$tools"
 		micromamba create -q -y -p "$tools" --override-channels -c conda-forge temporalio-cli seaweedfs golangci-lint docker-compose
