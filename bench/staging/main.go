@@ -99,7 +99,10 @@ func run(ctx context.Context, files, megabytes, rounds int) error {
 		megabytesOf(filepath.Join(scratch, "git.tar.gz")), megabytesOf(last.Archive))
 	fmt.Println("| Case | Time | CPU | Time against `git archive` |\n|---|--:|--:|--:|")
 	for _, r := range rows {
-		fmt.Printf("| %s | %.2f s | %.2f s | %.2f× |\n", r.name, median(r.wall), median(r.cpu), median(r.wall)/median(rows[0].wall))
+		slices.Sort(r.wall)
+		slices.Sort(r.cpu)
+		wall, cpu, baseline := r.wall[rounds/2].Seconds(), r.cpu[rounds/2].Seconds(), rows[0].wall[rounds/2].Seconds()
+		fmt.Printf("| %s | %.2f s | %.2f s | %.2f× |\n", r.name, wall, cpu, wall/baseline)
 	}
 	return nil
 }
@@ -114,10 +117,6 @@ func cpuTime() (total time.Duration) {
 		total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 	}
 	return total
-}
-
-func median(times []time.Duration) float64 {
-	return slices.Sorted(slices.Values(times))[len(times)/2].Seconds()
 }
 
 func megabytesOf(path string) float64 {
