@@ -119,6 +119,55 @@ func TestRandomDrawsAreSeededAndSpread(t *testing.T) {
 	}
 }
 
+const logGrid = "params: {a: {range: [1, %d], int: true, log: true}, b: {range: [1, %[1]d], int: true, log: true}}\nsweep: {search: random, trials: 100000, seed: %d}"
+
+func TestASeedKeepsItsPoints(t *testing.T) {
+	trials, _, err := sweep.Draw(campaignOf(t, fmt.Sprintf(logGrid, 316, 7)), sweep.Cursor{}, 4, nil)
+	if got := fmt.Sprint(trials); err != nil || got != "[{1 [33 2]} {2 [288 14]} {3 [8 5]} {4 [109 202]}]" {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+// The rarest of these points is one candidate in three million.
+func TestALogScaleIsDrawnToItsLastPoint(t *testing.T) {
+	const side = 316
+	tpl := campaignOf(t, fmt.Sprintf(logGrid, side, 7))
+	all := drawInBatches(t, tpl, 10)
+	distinct := map[[2]float64]bool{}
+	for _, trial := range all {
+		distinct[[2]float64(trial.Point)] = true
+	}
+	if len(all) != side*side || len(distinct) != side*side {
+		t.Fatalf("%d trials, %d distinct; want %d", len(all), len(distinct), side*side)
+	}
+
+	const done = side*side - 10
+	again, cursor, err := sweep.Draw(tpl, sweep.Cursor{}, done, nil)
+	if err != nil || !reflect.DeepEqual(again, all[:done]) {
+		t.Errorf("a second reading gives other trials, or %v", err)
+	}
+	// Other searches push this one out of memory, as a restart would.
+	for seed := range 200 {
+		drawInBatches(t, campaignOf(t, fmt.Sprintf(logGrid, 2, seed)), 5)
+	}
+	if rest, _, err := sweep.Draw(tpl, cursor, 20, nil); err != nil || !reflect.DeepEqual(rest, all[done:]) {
+		t.Errorf("got %v, %v; want %v", rest, err, all[done:])
+	}
+}
+
+func TestLikeSearchesDoNotMix(t *testing.T) {
+	for _, a := range []string{"[1, 9], log: true", "[1, 9]", "[2, 10], log: true", "[1, 10], log: true"} {
+		tpl := campaignOf(t, "params: {a: {int: true, range: "+a+"}, b: {range: [1, 5], int: true, log: true}}\nsweep: {search: random, trials: 99}")
+		trials, distinct := drawInBatches(t, tpl, 3), map[string]bool{}
+		for _, trial := range trials {
+			distinct[fmt.Sprint(trial.Point)] = true
+		}
+		if want := 5 * tpl.Axes()[0].Len(); len(trials) != want || len(distinct) != want {
+			t.Errorf("%s: %d trials, %d distinct; want %d", a, len(trials), len(distinct), want)
+		}
+	}
+}
+
 func TestPlanJSON(t *testing.T) {
 	var out bytes.Buffer
 	tpl := campaignOf(t, "params: {a: [1e-4, '\"'], n: [1, 2]}\nresources: {nodes: ${{ n }}, gpus: 4, time: 30m}\nconstraints: [n == 1 || a == 1e-4]")

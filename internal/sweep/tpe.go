@@ -173,10 +173,3 @@ func (s *tpe) position(point spec.Point) position {
 	}
 	return x
 }
-
-func fingerprint(point spec.Point) (hash uint64) {
-	for _, x := range point {
-		hash = mix(hash ^ math.Float64bits(x))
-	}
-	return hash
-}
