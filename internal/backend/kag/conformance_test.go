@@ -4,16 +4,11 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest"
-
-	"github.com/trainyard/trainyard/internal/backend"
 	"github.com/trainyard/trainyard/internal/backend/backendtest"
 	"github.com/trainyard/trainyard/internal/backend/kag"
 	"github.com/trainyard/trainyard/internal/backend/kag/kagtest"
 	"github.com/trainyard/trainyard/internal/backend/remote/remotetest"
 	"github.com/trainyard/trainyard/internal/testlab"
-	"github.com/trainyard/trainyard/spec"
 )
 
 func TestMain(m *testing.M) {
@@ -22,14 +17,10 @@ func TestMain(m *testing.M) {
 }
 
 func target(config string, adjust ...func(*kag.Backend)) backendtest.Target {
-	return backendtest.Target{Config: config, NoCheckpoint: true, New: func(t *testing.T, cluster *spec.Cluster) backend.Backend {
-		b := kag.New(cluster, zaptest.NewLogger(t, zaptest.Level(zap.InfoLevel)))
-		b.Interval = 300 * time.Millisecond
-		for _, change := range adjust {
-			change(b)
-		}
-		return b
-	}}
+	quick := func(b *kag.Backend) { b.Interval = 300 * time.Millisecond }
+	cluster := remotetest.Target(config, kag.New, append(adjust, quick)...)
+	cluster.NoCheckpoint = true
+	return cluster
 }
 
 func TestConformance(t *testing.T) {

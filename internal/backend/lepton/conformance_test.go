@@ -6,16 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest"
-
-	"github.com/trainyard/trainyard/internal/backend"
 	"github.com/trainyard/trainyard/internal/backend/backendtest"
 	"github.com/trainyard/trainyard/internal/backend/lepton"
 	"github.com/trainyard/trainyard/internal/backend/lepton/leptontest"
 	"github.com/trainyard/trainyard/internal/backend/remote/remotetest"
 	"github.com/trainyard/trainyard/internal/testlab"
-	"github.com/trainyard/trainyard/spec"
 )
 
 func TestMain(m *testing.M) {
@@ -25,14 +20,8 @@ func TestMain(m *testing.M) {
 
 // target has neither a store nor a volume, unless config says so.
 func target(config string, adjust ...func(*lepton.Backend)) backendtest.Target {
-	return backendtest.Target{Config: config, New: func(t *testing.T, cluster *spec.Cluster) backend.Backend {
-		b := lepton.New(cluster, zaptest.NewLogger(t, zaptest.Level(zap.InfoLevel)))
-		b.Interval, b.LogLag = 300*time.Millisecond, 3*time.Second
-		for _, change := range adjust {
-			change(b)
-		}
-		return b
-	}}
+	quick := func(b *lepton.Backend) { b.Interval, b.LogLag = 300*time.Millisecond, 3*time.Second }
+	return remotetest.Target(config, lepton.New, append(adjust, quick)...)
 }
 
 func onVolume(t *testing.T, server *leptontest.Server) backendtest.Target {

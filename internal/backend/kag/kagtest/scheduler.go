@@ -49,14 +49,14 @@ func (j *scheduled) disable() any {
 	return true
 }
 
-func (s *Server) pass() {
+func (s *Server) pass(held bool) {
 	for _, job := range s.scheduled {
 		if !job.final() {
 			s.execute(job)
 		}
 	}
 	for _, r := range s.runs {
-		if r.workers == nil && !r.stopped && !s.held {
+		if r.workers == nil && !r.stopped && !held {
 			s.launch(r)
 		}
 	}
@@ -100,9 +100,8 @@ func (s *Server) launch(r *engineRun) {
 		for name, value := range request.Envs {
 			env = append(env, name+"="+value)
 		}
-		worker, err := remotetest.Start(s.dir, []string{"/bin/sh", "-c", *request.Command}, env, func(string) {})
-		if err != nil {
-			s.t.Error(err)
+		worker := s.Launch([]string{"/bin/sh", "-c", *request.Command}, env, func(string) {})
+		if worker == nil {
 			r.stopped = true
 			return
 		}

@@ -32,7 +32,7 @@ type Job struct {
 	again bool
 }
 
-// Spec is what a job asks for.
+// Spec is what a job asks for. It is not the client's type, so that a field misspelt there is refused here.
 type Spec struct {
 	Shape    string `json:"resource_shape"`
 	Affinity struct {
@@ -113,7 +113,7 @@ var (
 
 func (s *Server) create(r *http.Request) any {
 	job := new(Job)
-	if err := decode(r, job); err != nil {
+	if err := remotetest.Decode(r, job); err != nil {
 		return invalid("%v", err)
 	}
 	if why := s.faultOf(job); why != "" {
@@ -159,7 +159,7 @@ func (s *Server) faultOf(job *Job) string {
 
 func (j *Job) patch(r *http.Request) any {
 	var body struct{ Spec struct{ Stopped bool } }
-	if err := decode(r, &body); err != nil {
+	if err := remotetest.Decode(r, &body); err != nil {
 		return invalid("%v", err)
 	}
 	if j.Spec.Stopped = body.Spec.Stopped; j.Spec.Stopped {
@@ -198,12 +198,12 @@ func (j *Job) listReplicas(*http.Request) any {
 }
 
 // advance moves each job on. One whose replica has failed keeps running until the others have ended too.
-func (s *Server) advance() {
+func (s *Server) advance(held bool) {
 	for _, job := range s.jobs {
 		status := &job.Status
 		switch status.State {
 		case "Queueing":
-			if !s.held {
+			if !held {
 				status.State = "Starting"
 			}
 		case "Starting":
@@ -267,17 +267,13 @@ func (s *Server) launch(job *Job) {
 	}
 	for rank := range spec.Completions {
 		r := replica{id: fmt.Sprintf("%s-%d-%s", id, rank, run.Nonce()[:5]), node: allowed[rank%len(allowed)]}
-		var err error
-		r.container, err = remotetest.Start(s.dir, argv, append(slices.Clip(env), fmt.Sprint("LEPTON_JOB_WORKER_INDEX=", rank)), func(text string) {
-			s.mu.Lock()
-			defer s.mu.Unlock()
+		r.container = s.Launch(argv, append(slices.Clip(env), fmt.Sprint("LEPTON_JOB_WORKER_INDEX=", rank)), func(text string) {
 			// Several lines can have one time.
 			if s.lastLine = max(s.lastLine, time.Now().Truncate(100*time.Microsecond).UnixNano()); spec.Log.Collect {
 				job.lines = append(job.lines, line{s.lastLine, r.id, text})
 			}
 		})
-		if err != nil {
-			s.t.Error(err)
+		if r.container == nil {
 			job.Status.State = "Failed"
 			return
 		}
@@ -285,44 +281,3 @@ func (s *Server) launch(job *Job) {
 	}
 	job.Status.State, job.Status.Ready = "Running", spec.Completions
 }
-
-// Jobs gives every job, oldest first.
-func (s *Server) Jobs() (jobs []Job) {
-	s.locked(func() {
-		for _, job := range s.jobs {
-			jobs = append(jobs, *job)
-		}
-	})
-	return jobs
-}
-
-// Log is the log of all the job's containers, as Lepton shows it.
-func (j Job) Log() string {
-	var b strings.Builder
-	for _, l := range j.lines {
-		b.WriteString(l.text + "\n")
-	}
-	return b.String()
-}
-
-// Stop stops the nth job, as a person would.
-func (s *Server) Stop(n int) { s.locked(func() { s.jobs[n].halt("Stopping", grace) }) }
-
-// Preempt takes the nth job off its nodes, and runs it again.
-func (s *Server) Preempt(n int) {
-	s.locked(func() {
-		s.jobs[n].again = true
-		s.jobs[n].halt("Restarting", grace)
-	})
-}
-
-// Kill kills the nth job's containers, and records an event with this reason.
-func (s *Server) Kill(n int, reason string) {
-	s.locked(func() {
-		s.jobs[n].events = append(s.jobs[n].events, object{"type": "Warning", "reason": reason})
-		s.jobs[n].halt("Running", 0)
-	})
-}
-
-// Archive archives the nth job, which loses its counts and replicas.
-func (s *Server) Archive(n int) { s.locked(func() { s.jobs[n].Status = Status{State: "Archived"} }) }

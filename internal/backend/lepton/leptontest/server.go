@@ -5,21 +5,16 @@
 package leptontest
 
 import (
-	"cmp"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
+
+	"github.com/trainyard/trainyard/internal/backend/remote/remotetest"
 )
 
 // What the workspace has. Its second node group, "spare", has no queue.
@@ -34,69 +29,25 @@ const (
 
 // Server is the workspace.
 type Server struct {
+	remotetest.Platform
 	// URL is the workspace's, and TokenFile holds a token that it accepts.
 	URL, TokenFile string
 
-	t   testing.TB
-	dir string
-
-	mu       sync.Mutex
+	t        testing.TB
 	token    string
-	held     bool
-	fault    Fault
-	requests int
 	jobs     []*Job
 	secrets  map[string]string
 	lastLine int64
 }
 
-// Fault stands between a request and the server, which serve stands for.
-type Fault func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc)
-
 // Start starts a workspace on loopback, for the length of the test.
 func Start(t testing.TB) *Server {
-	s := &Server{t: t, dir: t.TempDir(), secrets: map[string]string{}}
-	s.TokenFile = filepath.Join(s.dir, "token")
+	s := &Server{TokenFile: filepath.Join(t.TempDir(), "token"), t: t, secrets: map[string]string{}}
 	if err := os.WriteFile(s.TokenFile, []byte(s.NewToken()+"\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	const base = "/api/v2/workspaces/lab"
-	routes := s.routes()
-	server := httptest.NewServer(http.StripPrefix(base, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s.mu.Lock()
-		s.requests++
-		fault := s.fault
-		s.mu.Unlock()
-		if fault == nil {
-			routes.ServeHTTP(w, r)
-		} else {
-			fault(w, r, routes.ServeHTTP)
-		}
-	})))
-	s.URL = server.URL + base
-	var ticking sync.WaitGroup
-	stop := make(chan struct{})
-	ticking.Go(func() {
-		for ticks := time.Tick(25 * time.Millisecond); ; {
-			select {
-			case <-ticks:
-				s.locked(s.advance)
-			case <-stop:
-				return
-			}
-		}
-	})
-	t.Cleanup(func() {
-		server.Close()
-		close(stop)
-		ticking.Wait()
-		for _, job := range s.jobs {
-			for _, r := range job.replicas {
-				r.container.Stop(0)
-				r.container.Wait()
-			}
-		}
-	})
+	s.URL = s.Serve(t, remotetest.Service{Base: base, Routes: s.routes(), Answer: s.answer, Advance: s.advance, Tick: 25 * time.Millisecond}) + base
 	return s
 }
 
@@ -105,214 +56,59 @@ func (s *Server) Config(more string) string {
 	return fmt.Sprintf("backend: lepton\ndefaults: {image: lab}\nlepton: {url: %q, token: {file: %q}, node_group: %s, %s}\n", s.URL, s.TokenFile, NodeGroup, more)
 }
 
-func (s *Server) locked(do func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	do()
-}
-
 // NewToken lets the token expire, and returns the next.
 func (s *Server) NewToken() (token string) {
 	token = rand.Text()
-	s.locked(func() { s.token = token })
+	s.Locked(func() { s.token = token })
 	return token
-}
-
-// Hold keeps jobs in the queue, or lets them go.
-func (s *Server) Hold(held bool) { s.locked(func() { s.held = held }) }
-
-// Inject sets the fault, or removes it with nil.
-func (s *Server) Inject(fault Fault) { s.locked(func() { s.fault = fault }) }
-
-// Requests counts all requests so far.
-func (s *Server) Requests() (count int) {
-	s.locked(func() { count = s.requests })
-	return count
 }
 
 // Secrets gives the workspace's secrets.
 func (s *Server) Secrets() (secrets map[string]string) {
-	s.locked(func() { secrets = maps.Clone(s.secrets) })
+	s.Locked(func() { secrets = maps.Clone(s.secrets) })
 	return secrets
 }
 
 // AddSecret creates a secret.
-func (s *Server) AddSecret(name, value string) { s.locked(func() { s.secrets[name] = value }) }
+func (s *Server) AddSecret(name, value string) { s.Locked(func() { s.secrets[name] = value }) }
 
-// problem is an error reply.
-type problem struct {
-	status  int
-	message string
-}
-
-func invalid(format string, args ...any) problem {
-	return problem{http.StatusBadRequest, fmt.Sprintf(format, args...)}
-}
-
-var notFound = problem{http.StatusNotFound, "not found"}
-
-type object = map[string]any
-
-func named(id, name string) object { return object{"id": id, "name": name} }
-
-func (s *Server) routes() http.Handler {
-	mux := http.NewServeMux()
-	for pattern, handle := range map[string]func(*http.Request) any{
-		"GET /workspace": func(*http.Request) any { return object{"name": "lab"} },
-		"GET /dedicated-node-groups": func(*http.Request) any {
-			return []object{{"metadata": named("spare-77aa", "spare")}, {"metadata": named(groupID, NodeGroup), "status": object{"quota_enabled": true}}}
-		},
-		"GET /dedicated-node-groups/{id}/nodes": func(*http.Request) any {
-			return []object{{"metadata": named(nodes[0], "a")}, {"metadata": named(nodes[1], "b")}, {"metadata": named(nodes[2], "c")}}
-		},
-		"GET /shapes":                listShapes,
-		"POST /usersecrets":          s.createSecrets,
-		"DELETE /usersecrets/{name}": s.deleteSecret,
-		"POST /jobs":                 s.create,
-		"GET /jobs":                  s.list,
-		"GET /jobs/{id}":             s.withJob(func(j *Job, _ *http.Request) any { return j }),
-		"PATCH /jobs/{id}":           s.withJob((*Job).patch),
-		"GET /jobs/{id}/replicas":    s.withJob((*Job).listReplicas),
-		"GET /jobs/{id}/events":      s.withJob(func(j *Job, _ *http.Request) any { return j.events }),
-		"GET /logs":                  s.logs,
-	} {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			var reply any
-			switch r.Header.Get("Authorization") {
-			case "Bearer " + s.token:
-				reply = handle(r)
-			case "":
-				reply = problem{http.StatusUnauthorized, "no token"}
-			default:
-				reply = problem{http.StatusForbidden, "forbidden"}
-			}
-			if p, failed := reply.(problem); failed {
-				w.WriteHeader(p.status)
-				reply = object{"code": "InvalidRequest", "message": p.message}
-			}
-			_ = json.NewEncoder(w).Encode(reply)
-		})
-	}
-	return mux
-}
-
-func decode(r *http.Request, into any) error {
-	decoder := json.NewDecoder(r.Body)
-	decoder.DisallowUnknownFields()
-	return decoder.Decode(into)
-}
-
-var (
-	nodes  = []string{"node-a", "node-b", "node-c"}
-	shapes = map[string][3]int{
-		"cpu.small": {0, 1, 4096}, "cpu.large": {0, 16, 65536}, "gpu.a10": {1, 12, 98304}, "gpu.a100-80gb": {1, 8, 65536},
-		"gpu.h100-sxm": {1, 20, 245760}, "gpu.8xh100-sxm": {8, 160, 1966080},
-	}
-)
-
-func listShapes(r *http.Request) any {
-	if r.FormValue("node_groups") == "" || r.FormValue("purpose") != "job" {
-		return invalid("node_groups and purpose are required")
-	}
-	var list []object
-	for _, name := range slices.Sorted(maps.Keys(shapes)) {
-		size := shapes[name]
-		list = append(list, object{"metadata": named(name, name), "spec": object{"accelerator_num": size[0], "cpu": size[1], "memory_in_mb": size[2]}})
-	}
-	return list
-}
-
-func (s *Server) createSecrets(r *http.Request) any {
-	var secrets []struct{ Name, Value, Visibility string }
-	if err := decode(r, &secrets); err != nil {
-		return invalid("%v", err)
-	}
-	for _, secret := range secrets {
-		if _, exists := s.secrets[secret.Name]; exists {
-			return problem{http.StatusConflict, "the secret exists"}
-		} else if secret.Visibility != "private" {
-			s.t.Errorf("the whole workspace can use the secret %s", secret.Name)
+// Jobs gives every job, oldest first.
+func (s *Server) Jobs() (jobs []Job) {
+	s.Locked(func() {
+		for _, job := range s.jobs {
+			jobs = append(jobs, *job)
 		}
-		s.secrets[secret.Name] = secret.Value
-	}
-	return nil
-}
-
-func (s *Server) deleteSecret(r *http.Request) any {
-	if _, exists := s.secrets[r.PathValue("name")]; !exists {
-		return notFound
-	}
-	delete(s.secrets, r.PathValue("name"))
-	return nil
-}
-
-func (s *Server) find(id string, r *http.Request) *Job {
-	i := slices.IndexFunc(s.jobs, func(j *Job) bool { return j.Metadata.ID == id && j.shown(r) })
-	if i < 0 {
-		return nil
-	}
-	return s.jobs[i]
-}
-
-func (j *Job) shown(r *http.Request) bool {
-	return j.Status.State != "Archived" || r.FormValue("job_query_mode") == "alive_and_archive"
-}
-
-func (s *Server) withJob(handle func(*Job, *http.Request) any) func(*http.Request) any {
-	return func(r *http.Request) any {
-		if job := s.find(r.PathValue("id"), r); job != nil {
-			return handle(job, r)
-		}
-		return notFound
-	}
-}
-
-func (s *Server) list(r *http.Request) any {
-	query := r.URL.Query()
-	if query.Has("status") && query.Get("job_query_mode") != "alive_only" {
-		return invalid("status can't be combined with archived jobs")
-	}
-	key, value, _ := strings.Cut(query.Get("query"), "=")
-	jobs := slices.DeleteFunc(slices.Clone(s.jobs), func(j *Job) bool {
-		return !j.shown(r) || !strings.Contains(j.Metadata.Name, query.Get("q")) || j.Metadata.Labels[key] != value ||
-			query.Has("status") && !slices.Contains(query["status"], j.Status.State)
 	})
-	slices.Reverse(jobs)
-	page, _ := strconv.Atoi(query.Get("page"))
-	size, _ := strconv.Atoi(query.Get("page_size"))
-	size = min(cmp.Or(size, 10), MaxPage)
-	first := min((max(page, 1)-1)*size, len(jobs))
-	return object{"jobs": jobs[first:min(first+size, len(jobs))]}
+	return jobs
 }
 
-// MaxPage is the most jobs on a page, whatever is asked for.
-const MaxPage = 250
-
-func (s *Server) logs(r *http.Request) any {
-	const delay, mostLines = 300 * time.Millisecond, 2000
-	query := r.URL.Query()
-	job := s.find(query.Get("job"), r)
-	if !query.Has("q") || query.Get("direction") != "forward" {
-		return invalid("the stand-in serves only the stored log, forward")
-	} else if job == nil {
-		return notFound
+// Log is the log of all the job's containers, as Lepton shows it.
+func (j Job) Log() string {
+	var b strings.Builder
+	for _, l := range j.lines {
+		b.WriteString(l.text + "\n")
 	}
-	start, _ := strconv.ParseInt(query.Get("start"), 10, 64)
-	end, _ := strconv.ParseInt(query.Get("end"), 10, 64)
-	limit, _ := strconv.Atoi(query.Get("limit"))
-	limit, end = min(limit, mostLines), min(end, time.Now().Add(-delay).UnixNano())
-	byReplica := map[string][][2]string{}
-	for _, line := range job.lines {
-		if limit > 0 && start <= line.at && line.at < end && cmp.Or(query.Get("replica"), line.replica) == line.replica {
-			byReplica[line.replica] = append(byReplica[line.replica], [2]string{strconv.FormatInt(line.at, 10), line.text})
-			limit--
-		}
-	}
-	result := []object{}
-	for _, values := range byReplica {
-		result = append(result, object{"values": values})
-	}
-	return object{"data": object{"result": result}}
+	return b.String()
 }
+
+// Stop stops the nth job, as a person would.
+func (s *Server) Stop(n int) { s.Locked(func() { s.jobs[n].halt("Stopping", grace) }) }
+
+// Preempt takes the nth job off its nodes, and runs it again.
+func (s *Server) Preempt(n int) {
+	s.Locked(func() {
+		s.jobs[n].again = true
+		s.jobs[n].halt("Restarting", grace)
+	})
+}
+
+// Kill kills the nth job's containers, and records an event with this reason.
+func (s *Server) Kill(n int, reason string) {
+	s.Locked(func() {
+		s.jobs[n].events = append(s.jobs[n].events, object{"type": "Warning", "reason": reason})
+		s.jobs[n].halt("Running", 0)
+	})
+}
+
+// Archive archives the nth job, which loses its counts and replicas.
+func (s *Server) Archive(n int) { s.Locked(func() { s.jobs[n].Status = Status{State: "Archived"} }) }

@@ -3,20 +3,15 @@ package remotetest
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"os"
 	"os/exec"
 	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/trainyard/trainyard/internal/testlab"
-	"github.com/trainyard/trainyard/spec"
 )
 
 // Container is a command that runs on this machine as it would in a container: with an environment and a TMPDIR
@@ -97,18 +92,4 @@ func (c *Container) Exited() (code int, exited bool) {
 func (c *Container) Wait() int {
 	<-c.done
 	return c.cmd.ProcessState.ExitCode()
-}
-
-// StoreConfig is the line of a cluster's config that names a store.
-func StoreConfig(s spec.Store) string {
-	text, _ := json.Marshal(map[string]string{"url": s.URL, "endpoint": s.Endpoint, "region": s.Region, "credentials": s.Credentials})
-	return "store: " + string(text) + "\n"
-}
-
-// Isolate keeps this process off the user's accounts and the default addresses. It is for TestMain.
-func Isolate() {
-	for _, entry := range testlab.Isolate() {
-		name, value, _ := strings.Cut(entry, "=")
-		_ = os.Setenv(name, value) // The names are valid.
-	}
 }
