@@ -1,9 +1,13 @@
 package term
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
@@ -23,7 +27,11 @@ func (s *Screen) Outline(title string, template *spec.Template, plan *sweep.Plan
 		}
 		what = fmt.Sprintf("%s of %s", english.Plural(plan.Accepted, "trial", ""), what)
 	}
-	s.Line("%s on %s: %s", s.Paint(Bold, title), Clean(template.Cluster), Clean(what))
+	heading := fmt.Sprintf("%s on %s: %s", s.Paint(Bold, title), Clean(template.Cluster), Clean(what))
+	if s.Width > 0 {
+		heading = wrap(heading, s.Width)
+	}
+	s.Line("%s", heading)
 	for _, axis := range template.Axes() {
 		s.Field("Sweeps", Clean(axis.Name+": "+describeAxis(axis)))
 	}
@@ -76,54 +84,97 @@ func (s *Screen) Plan(template *spec.Template, plan *sweep.Plan, allPoints bool)
 	case plan.GPUHours > 0:
 		s.Field("GPU-hours", "at most "+hours(plan.GPUHours))
 	}
+	if template.IsCampaign() && !plan.Adaptive && (plan.Points <= mostPoints || allPoints) {
+		s.points(template, plan)
+		return
+	}
 	for _, reason := range plan.Reasons {
-		s.Field("Rejected", Clean(fmt.Sprintf("%s, as in: %s", english.Plural(reason.Count, "point", ""), reason.Example)))
+		s.rejection(reason)
 	}
 	switch {
 	case !template.IsCampaign():
 		s.Field("Params", params(run.Status{Params: template.Base().Params}, false))
 	case plan.Adaptive:
 		s.Field("Search", "each point is chosen from the results so far")
-	case plan.Points > mostPoints && !allPoints:
-		s.Line("\n%s", s.Paint(Faint, fmt.Sprintf("Add --all, or --json, to list the %d points.", plan.Points)))
 	default:
-		s.Line("")
-		s.points(template, plan)
+		s.Line("\n%s", s.Paint(Faint, fmt.Sprintf("Add --all, or --json, to list the %d points.", plan.Points)))
 	}
 }
 
-// points lists the accepted points as a table, and each rejected one with its reason.
+func (s *Screen) rejection(reason sweep.Reason) {
+	s.Field("Rejected", Clean(fmt.Sprintf("%s, as in: %s", english.Plural(reason.Count, "point", ""), reason.Example)))
+}
+
+// points lists the accepted points, and then the rejected ones under their reason, which is said once.
 func (s *Screen) points(template *spec.Template, plan *sweep.Plan) {
-	var swept run.Status
-	for _, axis := range template.Axes() {
-		swept.Axes = append(swept.Axes, axis.Name)
-	}
-	header := []string{"TRIAL"}
-	var rows [][]Cell
-	var rejected []sweep.Entry
+	names := sweptNames(template, plan)
+	var accepted [][]Cell
+	rejected := map[int][][]Cell{}
 	for entry := range plan.All() {
-		if entry.Rejected != "" {
-			rejected = append(rejected, entry)
-			continue
+		values, row := template.Params(entry.Point), Cells(fmt.Sprint(entry.Number))
+		for _, name := range names {
+			row = append(row, Cell{Text: cmp.Or(values[name], "-")})
 		}
-		values := template.Params(entry.Point)
-		if rows == nil {
-			for name := range template.EachParam(entry.Point) {
-				if swept.Swept(name) {
-					header = append(header, name)
-				}
+		if entry.Rejected == "" {
+			accepted = append(accepted, row)
+		} else {
+			constraint := template.Failed(entry.Point)
+			row[0] = Cell{Text: "✗", Style: Red}
+			rejected[constraint] = append(rejected[constraint], row)
+		}
+	}
+	header := s.fitHeader(append([]string{"TRIAL"}, names...))
+	if accepted != nil {
+		s.Line("")
+		s.Table(header, accepted)
+	}
+	// The reasons are in the order of their constraints.
+	for i, constraint := range slices.Sorted(maps.Keys(rejected)) {
+		s.Line("")
+		s.rejection(plan.Reasons[i])
+		s.Table(header, rejected[constraint])
+	}
+}
+
+// sweptNames lists the swept params that have a value at any point, in the order of their axes.
+func sweptNames(template *spec.Template, plan *sweep.Plan) []string {
+	var seen, names []string
+	for entry := range plan.All() {
+		for name := range template.EachParam(entry.Point) {
+			if !slices.Contains(seen, name) {
+				seen = append(seen, name)
 			}
 		}
-		row := Cells(fmt.Sprint(entry.Number))
-		for _, name := range header[1:] {
-			row = append(row, Cell{Text: values[name]})
+	}
+	for _, axis := range template.Axes() {
+		swept := run.Status{Axes: []string{axis.Name}}
+		for _, name := range seen {
+			if swept.Swept(name) {
+				names = append(names, name)
+			}
 		}
-		rows = append(rows, row)
 	}
-	s.Table(header, rows)
-	for _, entry := range rejected {
-		swept.Params = template.Params(entry.Point)
-		s.Line("\n%s %s", s.Paint(Red, "rejected"), params(swept, true))
-		s.Field("Why", Clean(entry.Rejected))
+	return names
+}
+
+// fitHeader shortens titles that would overflow the terminal, as long as they stay distinct: first to the last part
+// of each dotted name, and then by cutting their ends. The outline has them in full.
+func (s *Screen) fitHeader(titles []string) []string {
+	const shortest = 8
+	fits := func() bool { return s.Width == 0 || ansi.StringWidth(strings.Join(titles, "  ")) <= s.Width }
+	shorten := func(cut func(title string) string) {
+		for i, title := range titles {
+			alike := func(other string) bool { return other != title && cut(other) == cut(title) }
+			if !slices.ContainsFunc(titles, alike) {
+				titles[i] = cut(title)
+			}
+		}
 	}
+	if !fits() {
+		shorten(func(title string) string { return title[strings.LastIndex(title, ".")+1:] })
+	}
+	for width := s.Width; width >= shortest && !fits(); width-- {
+		shorten(func(title string) string { return ansi.Truncate(title, width, "…") })
+	}
+	return titles
 }

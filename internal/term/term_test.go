@@ -1,13 +1,17 @@
 package term
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/trainyard/trainyard/internal/sweep"
 	"github.com/trainyard/trainyard/run"
+	"github.com/trainyard/trainyard/spec"
 )
 
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -75,5 +79,64 @@ func TestCampaignView(t *testing.T) {
 				t.Errorf("too wide to redraw: %q", line)
 			}
 		}
+	}
+}
+
+func TestPlanGivesEachReasonOnce(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "job.yaml")
+	err := os.WriteFile(file, []byte(`run: x
+params:
+  trainer.strategy:
+    virtual_pipeline_model_parallel_size: [null, 2]
+    tensor_model_parallel_size: [1, 16]
+  train.micro_batch_size: [1]
+  eval.micro_batch_size: [1, 3]
+constraints:
+  - check: trainer.strategy.tensor_model_parallel_size <= 8
+    message: tensor parallelism must stay within a node
+  - eval.micro_batch_size < 3`), 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	local := func(string) (*spec.Cluster, error) {
+		return &spec.Cluster{Name: "local", Backend: spec.BackendLocal}, nil
+	}
+	template, err := spec.Load(spec.Options{File: file, Lookup: local})
+	if err != nil {
+		t.Fatal(err)
+	}
+	plan, err := sweep.NewPlan(template)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, got := screen(80)
+	s.Plan(template, plan, false)
+	want := `job on local: 2 trials of 1 node
+  Sweeps    trainer.strategy.virtual_pipeline_model_parallel_size: null, 2
+  Sweeps    trainer.strategy.tensor_model_parallel_size: 1, 16
+  Sweeps    train.micro_batch_size: 1
+  Sweeps    eval.micro_batch_size: 1, 3
+  Points    8, of which 2 are accepted and 6 rejected
+
+TRIAL  virtual_pipelin…  tensor_model_pa…  train.micro_bat…  eval.micro_batc…
+1      -                 1                 1                 1
+2      2                 1                 1                 1
+
+  Rejected  4 points, as in: tensor parallelism must stay within a node
+            (trainer.strategy.tensor_model_parallel_size=16)
+TRIAL  virtual_pipelin…  tensor_model_pa…  train.micro_bat…  eval.micro_batc…
+✗      -                 16                1                 1
+✗      -                 16                1                 3
+✗      2                 16                1                 1
+✗      2                 16                1                 3
+
+  Rejected  2 points, as in: needs eval.micro_batch_size < 3
+            (eval.micro_batch_size=3)
+TRIAL  virtual_pipelin…  tensor_model_pa…  train.micro_bat…  eval.micro_batc…
+✗      -                 1                 1                 3
+✗      2                 1                 1                 3
+`
+	if got.String() != want {
+		t.Errorf("got:\n%s", got)
 	}
 }
