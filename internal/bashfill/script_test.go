@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"mvdan.cc/sh/v3/syntax"
 	"pgregory.net/rapid"
 
 	"github.com/trainyard/trainyard/internal/bashfill"
@@ -126,6 +127,8 @@ func TestNumbersAndWords(t *testing.T) {
 		{`printf '<%s>' x @@ y`, nil, "<x><y>"},
 		{`@@ 2>/dev/null || p not-found`, []string{"x=1"}, "not-found"},
 		{`p @@ "@@" '@@'`, []string{"\x01\x7f"}, "\x01\x7f\x01\x7f\x01\x7f"},
+		{"p it’s – '“a”' b\\ c \\\\ \np \\  d", nil, `it’s–“a”b c\ d`},
+		{bashfill.Command([]string{"p", "“a", "–b", " -c"}), nil, "“a–b -c"},
 		{bashfill.Command([]string{"p", "a b", "", "'$v"}), nil, "a b'$v"},
 	} {
 		filled, err := fill(c.script, c.words...)
@@ -151,6 +154,12 @@ func TestMistakesHaveTheirLine(t *testing.T) {
 	for script, want := range map[string]string{
 		"a\nif b; then\nc":            "2: bash syntax: `if` statement must end with `fi`",
 		"a\nb\necho 'c":               "3: bash syntax: reached EOF without closing quote",
+		"a\nb \\ \n  -c":              "2: a space follows the backslash",
+		"a\\\t # why\n  -c":           "1: a space follows the backslash",
+		`a \ --b`:                     "1: a backslash stands before a space",
+		"a --b=“c d”":                 "1: a curly quote",
+		"a\nB=‘c’":                    "2: a curly quote",
+		"a –lr 1":                     "1: a word starts with a typographic dash",
 		"a\necho \\@@":                "2: a backslash stands before",
 		"x=`cat <<EOF\n@@\nEOF\n`":    "2: an expression can't stand here",
 		"cat <<E@@\ntext\nE\nmore @@": "1: ",
@@ -162,12 +171,35 @@ func TestMistakesHaveTheirLine(t *testing.T) {
 	}
 }
 
+// commands counts the commands in a script, or gives -1 if it is not bash.
+func commands(script string) (count int) {
+	file, err := syntax.NewParser().Parse(strings.NewReader(script), "")
+	if err != nil {
+		return -1
+	}
+	syntax.Walk(file, func(n syntax.Node) bool {
+		if _, ok := n.(*syntax.Stmt); ok {
+			count++
+		}
+		return true
+	})
+	return count
+}
+
+// FuzzFill checks that every hole is filled, and that a value full of syntax adds no command.
 func FuzzFill(f *testing.F) {
 	f.Add("cat <<-E `a @@` \"${x:-@@}\"\n\t$a@@ $(b '@@')\n\tE\n$((@@)) # @@")
 	f.Add("a=(@@) b $@@ <<'A' <<B\n@@\nA\n$(c <<C\nd\nC\n)@@\nB\n")
 	f.Fuzz(func(t *testing.T, script string) {
-		if filled, err := fill(script, "1"); err == nil && strings.ContainsFunc(filled, func(r rune) bool { return r >= 0x100000 }) {
-			t.Errorf("a hole is left in %q", filled)
+		mild, err := fill(script, "a b")
+		if err != nil {
+			return
+		}
+		if strings.ContainsFunc(mild, func(r rune) bool { return r >= 0x100000 }) {
+			t.Errorf("a hole is left in %q", mild)
+		}
+		if wild, err := fill(script, "'\";b\n$(c)`d`)} #\\"); err == nil && commands(mild) >= 0 && commands(wild) > commands(mild) {
+			t.Errorf("%q has more commands than %q", wild, mild)
 		}
 	})
 }

@@ -77,6 +77,13 @@ func (s *survey) walk(node syntax.Node, c context) {
 	switch n := node.(type) {
 	case *syntax.Lit:
 		s.mark(n.Value, c)
+	case *syntax.CallExpr:
+		for _, assign := range n.Assigns {
+			s.checkWord(assign.Value)
+		}
+		for _, word := range n.Args {
+			s.checkWord(word)
+		}
 	case *syntax.Comment:
 		s.mark(n.Text, c.in(comment))
 	case *syntax.SglQuoted:
