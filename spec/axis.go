@@ -96,9 +96,9 @@ func isGroup(n *yamltree.Node) bool { return n.Is(yamltree.Map) && formOf(n) == 
 
 // rangeKeys is a range as written.
 type rangeKeys struct {
-	Range []float64 `yaml:"range" min:"-1e300" max:"1e300"`
-	Log   bool      `yaml:"log"`
-	Int   bool      `yaml:"int"`
+	Range []float64 `yaml:"range" min:"-1e300" max:"1e300" help:"The ends, as [LOW, HIGH], both included"`
+	Log   bool      `yaml:"log" help:"Draw on a log scale"`
+	Int   bool      `yaml:"int" help:"Take whole numbers only"`
 }
 
 // readRange gives a usable range even after reporting a mistake.

@@ -47,11 +47,11 @@ func fromHere(path string) string {
 // Mistakes come as Problems.
 func LoadConfig(path string) (*Config, error) {
 	path = fromHere(cmp.Or(path, ConfigPath()))
-	data, err := readFile(path)
+	text, err := readFile(path)
 	if err != nil && (!errors.Is(err, fs.ErrNotExist) || path != ConfigPath()) {
 		return nil, Problems{problemf(yamltree.Pos{File: path}, "%v", err)}
 	}
-	tree, problems := yamltree.Parse(path, data)
+	tree, problems := yamltree.Parse(path, text)
 	d := decoder{problems: problems, dir: filepath.Dir(path), pinPaths: true}
 	config, at := &Config{}, d.root(tree)
 	at.decode(config)

@@ -12,9 +12,9 @@ import (
 
 // constraintKeys is a constraint as written.
 type constraintKeys struct {
-	Check   string `yaml:"check"`
-	When    string `yaml:"when"`
-	Message string `yaml:"message"`
+	Check   string `yaml:"check" help:"An expression that must be true"`
+	When    string `yaml:"when" help:"The check applies only where this is true"`
+	Message string `yaml:"message" help:"What to say of a point that fails"`
 }
 
 func (c *constraintKeys) fromText(text string) { c.Check = text }

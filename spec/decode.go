@@ -22,6 +22,7 @@ import (
 //	oneof:"a b"     the texts allowed, in any case, for a string or for each item of a list
 //	min:"1" max:"9" a number's bounds; min is 0 unless given
 //	path:"true"     a path: ~ is expanded, and a relative path starts from the file's folder
+//	help:"The text" one line on the key, which editors show from the schema
 //
 // A path takes no default tag. A pointer stays nil when its key is absent, and a json.RawMessage takes any YAML.
 // A type joins in through the interfaces below.
@@ -40,6 +41,7 @@ type jobSection interface{ checkJob(at *place, job *Job) }
 // field is a key of a struct.
 type field struct {
 	key      string
+	help     string
 	index    []int
 	typ      reflect.Type
 	fallback *yamltree.Node
@@ -70,7 +72,7 @@ func fieldsOf(t reflect.Type) []field {
 				fields = append(fields, inner)
 			}
 		default:
-			parsed := field{key: key, index: f.Index, typ: f.Type, oneOf: strings.Fields(f.Tag.Get("oneof")), isPath: f.Tag.Get("path") != ""}
+			parsed := field{key: key, help: f.Tag.Get("help"), index: f.Index, typ: f.Type, oneOf: strings.Fields(f.Tag.Get("oneof")), isPath: f.Tag.Get("path") != ""}
 			parsed.min, _ = strconv.ParseFloat(cmp.Or(f.Tag.Get("min"), "0"), 64)
 			parsed.max, _ = strconv.ParseFloat(cmp.Or(f.Tag.Get("max"), "+Inf"), 64)
 			if text, found := f.Tag.Lookup("default"); found {

@@ -25,7 +25,7 @@ type sampleVolume struct {
 }
 
 func TestABackendSectionNeedsOnlyTags(t *testing.T) {
-	tree, _ := yamltree.Parse("f", []byte(`{file: kube, volumes: [{size: 1Ki}, {mode: readonly}], ports: {a: "80"}, pod: {n: 1, s: "1", l: [true], gone: null}}`))
+	tree, _ := yamltree.Parse("f", `{file: kube, volumes: [{size: 1Ki}, {mode: readonly}], ports: {a: "80"}, pod: {n: 1, s: "1", l: [true], gone: null}}`)
 	d := decoder{dir: "/etc", pinPaths: true}
 	var got sampleSection
 	d.root(tree).decode(&got)

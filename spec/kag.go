@@ -4,17 +4,14 @@ import "unicode/utf8"
 
 // KAG is the `kag` section of a cluster or a job.
 type KAG struct {
-	// URL counts only in the cluster's section. It defaults to the worker's KAG_PROJECT_HOST_ADDR.
-	URL string `yaml:"url"`
-	// Project defaults to the worker's KAG_PROJECT_ID.
-	Project    int64  `yaml:"project"`
-	UserNumber string `yaml:"user_number"`
-	Pool       string `yaml:"pool"`
+	URL        string `yaml:"url" help:"The server, for a cluster only; by default $KAG_PROJECT_HOST_ADDR"`
+	Project    int64  `yaml:"project" help:"The project's id; by default $KAG_PROJECT_ID"`
+	UserNumber string `yaml:"user_number" help:"The user to submit as"`
+	Pool       string `yaml:"pool" help:"The pool of machines to run in"`
 
-	// Install has Pip install the code, from Index if that is set, before `setup`.
-	Install bool   `yaml:"install"`
-	Pip     string `yaml:"pip" default:"pip"`
-	Index   string `yaml:"index"`
+	Install bool   `yaml:"install" help:"Install the code with pip, before setup"`
+	Pip     string `yaml:"pip" default:"pip" help:"The command that installs it"`
+	Index   string `yaml:"index" help:"The package index for that install"`
 }
 
 func (k *KAG) check(at *place) {

@@ -11,48 +11,35 @@ import (
 
 // Kubernetes is the `kubernetes` section of a cluster or a job.
 type Kubernetes struct {
-	// Kubeconfig and Context choose the API server, so only the cluster may set them.
-	Kubeconfig string `yaml:"kubeconfig" path:"true"`
-	Context    string `yaml:"context"`
-	// Namespace defaults to the context's, or to the worker's own.
-	Namespace string `yaml:"namespace"`
-	// Kind defaults to PyTorchJob where the cluster knows that kind, and otherwise to Job.
-	Kind Workload `yaml:"kind" oneof:"PyTorchJob Job"`
+	Kubeconfig string   `yaml:"kubeconfig" path:"true" help:"The kubeconfig file, for a cluster only"`
+	Context    string   `yaml:"context" help:"The kubeconfig's context, for a cluster only"`
+	Namespace  string   `yaml:"namespace" help:"The jobs' namespace; by default the context's, or the worker's own"`
+	Kind       Workload `yaml:"kind" oneof:"PyTorchJob Job" help:"What runs the pods; by default PyTorchJob, if the cluster has it"`
 
-	// Volumes holds claims by the path where pods mount them. The worker shares the one that holds the cluster's root.
-	Volumes map[string]Volume `yaml:"volumes"`
-	// Shm caps /dev/shm, which is otherwise bounded by the pod's memory alone.
-	Shm Size `yaml:"shm"`
+	// The worker shares the volume that holds the cluster's root.
+	Volumes map[string]Volume `yaml:"volumes" help:"Claims, by the path where pods mount them"`
+	Shm     Size              `yaml:"shm" help:"The size of /dev/shm; by default the pod's memory"`
 
-	// GPUResource defaults to nvidia.com/gpu.
-	GPUResource string `yaml:"gpu_resource"`
-	// GPUTypes gives the node labels that each resources.gpu_type stands for.
-	GPUTypes map[string]map[string]string `yaml:"gpu_types"`
-	// GPUMemory is the least memory of each GPU, as it is sold.
-	GPUMemory Size `yaml:"gpu_memory"`
-	// CPUsPerGPU and MemoryPerGPU count where resources.cpus and resources.memory are not set.
-	CPUsPerGPU   float64 `yaml:"cpus_per_gpu" max:"1000000"`
-	MemoryPerGPU Size    `yaml:"memory_per_gpu"`
-	// EFA is the number of Elastic Fabric Adapters for each node.
-	EFA int `yaml:"efa"`
+	GPUResource  string                       `yaml:"gpu_resource" help:"The resource that counts GPUs; by default nvidia.com/gpu"`
+	GPUTypes     map[string]map[string]string `yaml:"gpu_types" help:"The node labels that each resources.gpu_type stands for"`
+	GPUMemory    Size                         `yaml:"gpu_memory" help:"The least memory of each GPU, as it is sold"`
+	CPUsPerGPU   float64                      `yaml:"cpus_per_gpu" max:"1000000" help:"CPUs for each GPU, unless resources.cpus is set"`
+	MemoryPerGPU Size                         `yaml:"memory_per_gpu" help:"Memory for each GPU, unless resources.memory is set"`
+	EFA          int                          `yaml:"efa" help:"Elastic Fabric Adapters on each node"`
 
-	NodeSelector map[string]string `yaml:"node_selector"`
-	// DebugPool replaces NodeSelector for a job with one GPU in all, unless ForceNode is set.
-	DebugPool   map[string]string `yaml:"debug_pool"`
-	ForceNode   bool              `yaml:"force_node"`
-	Tolerations []Toleration      `yaml:"tolerations"`
-	// Queue is a Kueue LocalQueue.
-	Queue         string `yaml:"queue"`
-	PriorityClass string `yaml:"priority_class"`
+	NodeSelector  map[string]string `yaml:"node_selector" help:"Labels that the nodes must have"`
+	DebugPool     map[string]string `yaml:"debug_pool" help:"Labels that replace node_selector for a job with one GPU in all"`
+	ForceNode     bool              `yaml:"force_node" help:"Keep to node_selector even with one GPU"`
+	Tolerations   []Toleration      `yaml:"tolerations" help:"Taints that the pods tolerate, as KEY[=VALUE][:EFFECT]"`
+	Queue         string            `yaml:"queue" help:"A Kueue LocalQueue"`
+	PriorityClass string            `yaml:"priority_class" help:"The pods' PriorityClass"`
 
-	Labels         map[string]string `yaml:"labels"`
-	Annotations    map[string]string `yaml:"annotations"`
-	PullSecrets    []string          `yaml:"pull_secrets"`
-	ServiceAccount string            `yaml:"service_account"`
-	// StuckAfter is how long a pod may keep failing to get its image, volumes or settings. It defaults to 5 minutes.
-	StuckAfter time.Duration `yaml:"stuck_after"`
-	// PodPatch is a strategic merge patch of the pod template.
-	PodPatch json.RawMessage `yaml:"pod_patch" json:",omitempty"`
+	Labels         map[string]string `yaml:"labels" help:"Labels for the job and its pods"`
+	Annotations    map[string]string `yaml:"annotations" help:"Annotations for the job and its pods"`
+	PullSecrets    []string          `yaml:"pull_secrets" help:"Secrets that give access to the image's registry"`
+	ServiceAccount string            `yaml:"service_account" help:"The pods' ServiceAccount"`
+	StuckAfter     time.Duration     `yaml:"stuck_after" help:"How long a pod may keep failing to start; by default 5m"`
+	PodPatch       json.RawMessage   `yaml:"pod_patch" json:",omitempty" help:"A strategic merge patch of the pod template"`
 }
 
 // Workload is the kind of object that runs a job's pods.
@@ -66,17 +53,17 @@ const (
 
 // Volume is a PersistentVolumeClaim. It is written as the claim's name alone, or as a map.
 type Volume struct {
-	Claim    string `yaml:"claim"`
-	SubPath  string `yaml:"sub_path"`
-	ReadOnly bool   `yaml:"read_only"`
+	Claim    string `yaml:"claim" help:"The PersistentVolumeClaim's name"`
+	SubPath  string `yaml:"sub_path" help:"The folder to mount, within the volume"`
+	ReadOnly bool   `yaml:"read_only" help:"Mount it read-only"`
 }
 
 // Toleration lets pods onto tainted nodes. It is written as a taint is, KEY[=VALUE][:EFFECT], or as a map.
 type Toleration struct {
-	Key      string `yaml:"key"`
-	Operator string `yaml:"operator" oneof:"Equal Exists"`
-	Value    string `yaml:"value"`
-	Effect   string `yaml:"effect" oneof:"NoSchedule PreferNoSchedule NoExecute"`
+	Key      string `yaml:"key" help:"The taint's key"`
+	Operator string `yaml:"operator" oneof:"Equal Exists" help:"How the taint's value is compared"`
+	Value    string `yaml:"value" help:"The taint's value"`
+	Effect   string `yaml:"effect" oneof:"NoSchedule PreferNoSchedule NoExecute" help:"The taint's effect; by default any"`
 }
 
 func (v *Volume) fromText(text string) { v.Claim = text }

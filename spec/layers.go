@@ -3,9 +3,7 @@ package spec
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,17 +26,13 @@ type layers struct {
 	incomplete bool
 }
 
-// readFile reads no more than is needed to see that a file is too large.
-func readFile(path string) (data []byte, err error) {
-	file, err := os.Open(path)
-	if err == nil {
-		defer func() { _ = file.Close() }()
-		data, err = io.ReadAll(io.LimitReader(file, yamltree.MaxSize+1))
-	}
+// readFile leaves the file's name out of an error, as a Problem has it.
+func readFile(path string) (string, error) {
+	text, err := yamltree.ReadText(path)
 	if pathError := (*fs.PathError)(nil); errors.As(err, &pathError) {
 		err = fmt.Errorf("can't be read: %w", pathError.Err)
 	}
-	return data, err
+	return text, err
 }
 
 func (l *layers) giveUp(pos yamltree.Pos, format string, args ...any) {
@@ -48,7 +42,7 @@ func (l *layers) giveUp(pos yamltree.Pos, format string, args ...any) {
 
 // addFile reads a job file, which messages call name.
 func (l *layers) addFile(name, path string, from yamltree.Pos) {
-	data, err := readFile(path)
+	text, err := readFile(path)
 	switch {
 	case err != nil && from.File == "":
 		l.giveUp(yamltree.Pos{File: name}, "%v", err)
@@ -56,7 +50,7 @@ func (l *layers) addFile(name, path string, from yamltree.Pos) {
 		l.giveUp(from, "extends: %s %v", name, err)
 	default:
 		l.dirs[name] = realPath(filepath.Dir(path))
-		l.addText(&l.files, name, realPath(path), data, from)
+		l.addText(&l.files, name, realPath(path), text, from)
 	}
 }
 
@@ -67,14 +61,14 @@ func realPath(path string) string {
 	return path
 }
 
-func (l *layers) addText(group *[]*yamltree.Node, name, identity string, data []byte, from yamltree.Pos) {
+func (l *layers) addText(group *[]*yamltree.Node, name, identity, text string, from yamltree.Pos) {
 	switch {
 	case slices.Contains(l.open, identity):
 		l.giveUp(from, "extends: %s leads back to itself, which makes a cycle", name)
 	case len(l.open) > maxExtendsDepth:
 		l.giveUp(from, "extends: the chain of files is past the limit of %d", maxExtendsDepth)
 	case !l.done[identity]:
-		tree, problems := yamltree.Parse(name, data)
+		tree, problems := yamltree.Parse(name, text)
 		l.problems.add(Problems(problems))
 		l.open, l.done[identity] = append(l.open, identity), true
 		l.add(group, tree)
@@ -114,7 +108,7 @@ func (l *layers) extend(item *yamltree.Node) {
 		if text, err := Preset(name); err != nil {
 			l.giveUp(item.Pos, "extends: %v (for a file, write ./%s)", err, name)
 		} else {
-			l.addText(&l.presets, "preset "+name, name, text, item.Pos)
+			l.addText(&l.presets, "preset "+name, name, string(text), item.Pos)
 		}
 	}
 }

@@ -14,47 +14,41 @@ import (
 
 // Lepton is the `lepton` section of a cluster or a job.
 type Lepton struct {
-	// Workspace, URL and Token count only in the cluster's section. They default to what `lep` would use.
-	Workspace string  `yaml:"workspace"`
-	URL       string  `yaml:"url"`
-	Token     *Source `yaml:"token"`
+	Workspace string  `yaml:"workspace" help:"The workspace's id, for a cluster only; by default lep's"`
+	URL       string  `yaml:"url" help:"The workspace's URL, for a cluster only; by default lep's"`
+	Token     *Source `yaml:"token" help:"Where to find the token, for a cluster only; by default lep's"`
 
-	// NodeGroup is a name or an id. Nodes holds the ids of the only nodes to use in it.
-	NodeGroup string   `yaml:"node_group"`
-	Nodes     []string `yaml:"nodes"`
-	// Shape defaults to the node group's smallest that has the job's resources.
-	Shape string `yaml:"shape"`
-	Shm   Size   `yaml:"shm"`
-	// Volumes holds storage by the path where jobs mount it. The worker shares the one that holds the cluster's root.
-	Volumes     map[string]LeptonVolume `yaml:"volumes"`
-	Ports       []LeptonPorts           `yaml:"ports"`
-	PullSecrets []string                `yaml:"pull_secrets"`
-	// Secrets gives, for each variable, the name of a secret that the workspace has.
-	Secrets map[string]string `yaml:"secrets"`
+	NodeGroup string   `yaml:"node_group" help:"The node group's name or id"`
+	Nodes     []string `yaml:"nodes" help:"The ids of the only nodes to use"`
+	Shape     string   `yaml:"shape" help:"The resource shape; by default the smallest that fits"`
+	Shm       Size     `yaml:"shm" help:"The size of /dev/shm"`
+	// The worker shares the volume that holds the cluster's root.
+	Volumes     map[string]LeptonVolume `yaml:"volumes" help:"Storage, by the path where jobs mount it"`
+	Ports       []LeptonPorts           `yaml:"ports" help:"Ports to open, as FIRST[-LAST][:PROTOCOL]"`
+	PullSecrets []string                `yaml:"pull_secrets" help:"Names of the workspace's registry credentials"`
+	Secrets     map[string]string       `yaml:"secrets" help:"For each variable, the name of a secret that the workspace has"`
 
-	Priority    string `yaml:"priority" oneof:"low-1000 low-2000 low-3000 mid-4000 mid-5000 mid-6000 high-7000 high-8000 high-9000"`
-	Preemptible bool   `yaml:"preemptible"`
-	CanPreempt  bool   `yaml:"can_preempt"`
-	Reservation string `yaml:"reservation"`
-	Privileged  bool   `yaml:"privileged"`
-	Visibility  string `yaml:"visibility" oneof:"public private"`
-	// Keep is how long Lepton keeps a job that has ended.
-	Keep time.Duration `yaml:"keep" default:"3d"`
+	Priority    string        `yaml:"priority" oneof:"low-1000 low-2000 low-3000 mid-4000 mid-5000 mid-6000 high-7000 high-8000 high-9000" help:"The job's priority in the node group's queue"`
+	Preemptible bool          `yaml:"preemptible" help:"Whether a job of higher priority may take its place"`
+	CanPreempt  bool          `yaml:"can_preempt" help:"Whether it may take the place of a job of lower priority"`
+	Reservation string        `yaml:"reservation" help:"A reservation's id"`
+	Privileged  bool          `yaml:"privileged" help:"Run the container privileged"`
+	Visibility  string        `yaml:"visibility" oneof:"public private" help:"Who in the workspace can see the job"`
+	Keep        time.Duration `yaml:"keep" default:"3d" help:"How long Lepton keeps a job that has ended"`
 }
 
 // LeptonVolume is a folder of a node group's storage. It is written as From alone, or as a map.
 type LeptonVolume struct {
-	// From is node-local, or node-TYPE:NAME.
-	From     string `yaml:"from"`
-	Path     string `yaml:"path" default:"/"`
-	ReadOnly bool   `yaml:"read_only"`
+	From     string `yaml:"from" help:"The storage: node-local, or node-TYPE:NAME"`
+	Path     string `yaml:"path" default:"/" help:"The folder to mount, within the storage"`
+	ReadOnly bool   `yaml:"read_only" help:"Mount it read-only"`
 }
 
 // LeptonPorts is a range of ports. It is written as FIRST[-LAST][:PROTOCOL], or as a map.
 type LeptonPorts struct {
-	First    int    `yaml:"first"`
-	Last     int    `yaml:"last"`
-	Protocol string `yaml:"protocol" default:"TCP"`
+	First    int    `yaml:"first" help:"The first port"`
+	Last     int    `yaml:"last" help:"The last port; by default the first"`
+	Protocol string `yaml:"protocol" default:"TCP" help:"TCP, UDP or SCTP"`
 }
 
 var (

@@ -12,10 +12,10 @@ import (
 // jobFile is every key of a job file.
 type jobFile struct {
 	Job         `yaml:",inline"`
-	Extends     []string         `yaml:"extends"`
-	Params      json.RawMessage  `yaml:"params"`
-	Vars        json.RawMessage  `yaml:"vars"`
-	Constraints []constraintKeys `yaml:"constraints"`
+	Extends     []string         `yaml:"extends" help:"Presets or files to build on"`
+	Params      json.RawMessage  `yaml:"params" help:"Values for expressions and overrides; a list or a range is swept"`
+	Vars        json.RawMessage  `yaml:"vars" help:"Like params, but left out of overrides"`
+	Constraints []constraintKeys `yaml:"constraints" help:"Conditions that a point must meet to be run"`
 }
 
 // program is a merged job file, compiled once so that each point is cheap.

@@ -30,7 +30,7 @@ func objectSchema(t reflect.Type) *jsonschema.Schema {
 			forms = append(forms, &jsonschema.Schema{Type: "array", Items: anyOf(forms)}, objectSchema(reflect.TypeFor[rangeKeys]()))
 		}
 		property := anyOf(forms)
-		property.Default = f.fallback.Native()
+		property.Description, property.Default = f.help, f.fallback.Native()
 		schema.Properties.Set(f.key, property)
 	}
 	return schema

@@ -7,19 +7,14 @@ import (
 
 // Slurm is the `slurm` section of a cluster or a job.
 type Slurm struct {
-	Partition string `yaml:"partition"`
-	Account   string `yaml:"account"`
-	QOS       string `yaml:"qos"`
-	// Sbatch holds further options by long name. "true" gives a bare flag, and "false" leaves the option out.
-	Sbatch map[string]string `yaml:"sbatch"`
-	// Srun holds further arguments. Of two with one name, the later counts.
-	Srun []string `yaml:"srun"`
-	// Gres says whether Slurm is asked for the GPUs. It defaults to true.
-	Gres bool `yaml:"gres" default:"true"`
-	// Container is the runtime for `image`. It defaults to whichever the cluster has, pyxis first.
-	Container Container `yaml:"container" oneof:"pyxis apptainer"`
-	// CacheImage imports the image once for the cluster rather than in each job. It defaults to true.
-	CacheImage bool `yaml:"cache_image" default:"true"`
+	Partition  string            `yaml:"partition" help:"The partition to submit to"`
+	Account    string            `yaml:"account" help:"The account to charge"`
+	QOS        string            `yaml:"qos" help:"The quality of service to ask for"`
+	Sbatch     map[string]string `yaml:"sbatch" help:"Further options by long name; true gives a bare flag, and false none"`
+	Srun       []string          `yaml:"srun" help:"Further arguments; of two with one name, the later counts"`
+	Gres       bool              `yaml:"gres" default:"true" help:"Whether Slurm is asked for the GPUs"`
+	Container  Container         `yaml:"container" oneof:"pyxis apptainer" help:"The runtime for image; by default the cluster's, pyxis first"`
+	CacheImage bool              `yaml:"cache_image" default:"true" help:"Import an image once for the cluster, not in each job"`
 }
 
 // Container is a container runtime on Slurm.

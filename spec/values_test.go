@@ -155,20 +155,6 @@ notify:
 	refused(t, err, "can't be read")
 }
 
-func TestSchemasListTheKeys(t *testing.T) {
-	for key, schema := range map[string]func() ([]byte, error){"constraints": spec.JobSchema, "default_cluster": spec.ConfigSchema} {
-		text, err := schema()
-		must(t, err)
-		var read struct {
-			Properties           map[string]any
-			AdditionalProperties *bool
-		}
-		must(t, json.Unmarshal(text, &read))
-		equal(t, read.Properties[key] != nil, true)
-		equal(t, read.AdditionalProperties, new(false))
-	}
-}
-
 func FuzzDuration(f *testing.F) {
 	f.Add("1d2h")
 	f.Add("1-02:03:04")

@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // MaxSize is the most bytes in a file, before and after its aliases are expanded.
@@ -33,23 +31,19 @@ func (e Error) Error() string {
 }
 
 var (
-	yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	tabLed    = regexp.MustCompile(`(?m)^\t+`)
-	spaceLed  = regexp.MustCompile(`(?m)^ +[^\s#]`)
+	yamlError   = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	tabLed      = regexp.MustCompile(`(?m)^\t+`)
+	spaceLed    = regexp.MustCompile(`(?m)^ +[^\s#]`)
+	tabLedBlank = regexp.MustCompile(`(?m)^\t[ \t]*$`)
+	// curlyLed and dashes are what word processors make of quotes and of a minus sign.
+	curlyLed = regexp.MustCompile(`^[“”„‘’]`)
+	dashes   = strings.NewReplacer("\u2212", "-", "\u2013", "-")
 )
 
 // Parse reads one YAML document. The tree is nil if the mistakes leave nothing to go on with.
-func Parse(file string, data []byte) (*Node, []Error) {
+func Parse(file, text string) (*Node, []Error) {
 	p := parser{file: file, room: MaxSize}
-	if len(data) > MaxSize {
-		p.fail(0, "the file is larger than the limit of 1 MiB")
-		return nil, p.errors
-	}
-	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
-	if err != nil {
-		p.fail(0, "%v; save the file as UTF-8", err)
-		return nil, p.errors
-	}
+	text = tabLedBlank.ReplaceAllString(PlainSpaces(text), "")
 	// YAML forbids indenting with tabs, but a file that uses nothing else has only one meaning.
 	if !spaceLed.MatchString(text) {
 		text = tabLed.ReplaceAllStringFunc(text, func(tabs string) string { return strings.Repeat("  ", len(tabs)) })
@@ -86,7 +80,7 @@ func ParseValue(source, text string) (*Node, []Error) {
 	if text == "" || !strings.Contains(`[{"'`, text[:1]) {
 		return Plain(text, pos), nil
 	}
-	tree, errs := Parse(source, []byte(text))
+	tree, errs := Parse(source, text)
 	tree.Walk(func(n *Node) { n.Pos = pos })
 	for i := range errs {
 		errs[i].Pos = pos
@@ -110,10 +104,12 @@ func (p *parser) syntax(err error, text string) {
 		message = message[len(m[0]):]
 		line, _ = strconv.Atoi(cmp.Or(m[1], "1"))
 	}
-	fix := "check the indentation, and put text that holds `: `, ` #` or brackets in quotes or after `|`"
+	fix := "check the indentation and the space after each key's colon, and put text that holds `: `, ` #` or brackets in quotes or after `|`"
 	switch {
 	case strings.Contains(message, "UTF-8"), strings.Contains(message, "control characters"):
 		line, fix = 0, "save the file as UTF-8 text"
+	case strings.HasPrefix(text, "```"):
+		line, fix = 1, "remove the lines of ``` around the text"
 	case strings.Contains(message, "escape"), strings.Contains(message, "hexdecimal"):
 		fix = "put text that holds a backslash in single quotes"
 	case tabLed.MatchString(text) && (strings.Contains(message, "tab") || strings.Contains(message, "start any token")):
@@ -151,8 +147,18 @@ func (p *parser) convert(y *yaml.Node, depth int) *Node {
 		n.Block = y.Style&yaml.LiteralStyle != 0
 	case text != "":
 		n = Plain(text, n.Pos)
+		p.checkTypography(text, y.Line)
 	}
 	return n
+}
+
+// checkTypography refuses unquoted text that looks like a quotation or a number, but that YAML takes for neither.
+func (p *parser) checkTypography(text string, line int) {
+	if curlyLed.MatchString(text) {
+		p.fail(line, `the quote %s is curly, so it would be part of the text; use ' or ", around it if you mean it`, curlyLed.FindString(text))
+	} else if retyped := dashes.Replace(text); retyped != text && number.MatchString(retyped) {
+		p.fail(line, "%s holds a typographic dash, so it is no number; write %s", text, retyped)
+	}
 }
 
 func (p *parser) entries(n *Node, y *yaml.Node, depth int) {

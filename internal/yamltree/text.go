@@ -1,0 +1,50 @@
+package yamltree
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+var (
+	errTooLarge = errors.New("the file is larger than the limit of 1 MiB")
+	lineEnds    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	lookalikes  = strings.NewReplacer("\u00a0", " ", "\u2007", " ", "\u202f", " ", "\u3000", " ", "\u200b", "", "\u2060", "", "\ufeff", "")
+	// stretch is quoted text within one line, or the text up to the next quote.
+	stretch = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^"']+`)
+)
+
+// ReadText reads a file that a person saved: UTF-8 or, after a byte-order mark, UTF-16. Every line of the
+// result ends in \n. It reads no further than MaxSize. An error is an *fs.PathError.
+func ReadText(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxSize+1))
+	if len(data) > MaxSize {
+		return "", &fs.PathError{Op: "read", Path: path, Err: errTooLarge}
+	}
+	return lineEnds.Replace(string(data)), err
+}
+
+// PlainSpaces undoes what pasting from a web page or a chat does unseen: non-breaking spaces become spaces,
+// and those of no width go. Text in quotes stays as it is.
+func PlainSpaces(text string) string {
+	if lookalikes.Replace(text) == text {
+		return text
+	}
+	return stretch.ReplaceAllStringFunc(text, func(part string) string {
+		if part[0] == '"' || part[0] == '\'' {
+			return part
+		}
+		return lookalikes.Replace(part)
+	})
+}
