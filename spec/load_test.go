@@ -308,9 +308,36 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "BOM": "\ufeff" + clean, "UTF-16": string(wide),
 		"tabs": strings.ReplaceAll(clean, "  ", "\t"), "spaced unit": strings.ReplaceAll(clean, "8GB", "8 gb"), "marks": "---\n" + clean + "---\n",
-		"anchors": strings.ReplaceAll(clean, "params:\n  m:\n", "vars: {base: &b {a: 2}}\nparams:\n  m:\n    <<: *b\n"),
+		"CR": strings.ReplaceAll(clean, "\n", "\r"), "CR and tabs": strings.NewReplacer("\n", "\r", "  ", "\t").Replace(clean),
+		"non-breaking spaces": strings.ReplaceAll(clean, " ", "\u00a0"), "quoted unit": strings.ReplaceAll(clean, "8GB", "'8\u202fGB'"),
+		"no width": strings.ReplaceAll(clean, ":", "\u200b:"), "joined files": "# a\n\ufeff" + clean,
+		"a tab on an empty line": strings.Replace(clean, "\n", "\n\t\n", 2),
+		"anchors":                strings.ReplaceAll(clean, "params:\n  m:\n", "vars: {base: &b {a: 2}}\nparams:\n  m:\n    <<: *b\n"),
 	} {
 		t.Run(name, func(t *testing.T) { sameJob(t, job(t, text), job(t, clean)) })
+	}
+}
+
+func TestQuotedTextStaysAsTyped(t *testing.T) {
+	got := job(t, "run: tr -d '\u00a0'\nenv: {A: \"\\\"\u00a0\", B: '“b”', C: it’s 1–5}")
+	equal(t, got.Run, "tr -d '\u00a0'")
+	equal(t, got.Env, map[string]spec.EnvValue{"A": {Text: "\"\u00a0"}, "B": {Text: "“b”"}, "C": {Text: "it’s 1–5"}})
+}
+
+func TestSlipsOfPastingAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"run: x\nslurm: {account: “a”}":  ":2: the quote “ is curly",
+		"run: x\nmetrics:\n  a: ‘a=(.)’": ":3: the quote ‘ is curly",
+		"run: x\nparams: {lr: [1e−4]}":   ":2: 1e−4 holds a typographic dash, so it is no number; write 1e-4",
+		"run: |\n  a\n  b \\ \n  --c":    ":3: run: a space follows the backslash",
+		"run: a \\\n  --b":               "start the script with `|`",
+		"```yaml\nrun: x\n```":           "remove the lines of ```",
+		"name:a\nrun: x":                 "the space after each key's colon",
+		"run: caf\xe9":                   "save the file as UTF-8",
+		"run: x\nsweep: {search: ｇｒｉｄ}":  "choose from grid, random, tpe",
+	} {
+		_, err := files{"job.yaml": text}.load(t, spec.Options{})
+		refused(t, err, want)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 
@@ -77,7 +78,8 @@ func problemf(pos yamltree.Pos, format string, args ...any) Problem {
 // nearest gives the choice that word most likely stands for, or "".
 func nearest(word string, choices []string) string {
 	const longestTypo = 100
-	best, least := "", max(2, len(word)/3)+1
+	letters := utf8.RuneCountInString(word)
+	best, least := "", max(2, letters/3)+1
 	if word = strings.ToLower(word); len(word) > longestTypo {
 		return ""
 	}
@@ -91,7 +93,7 @@ func nearest(word string, choices []string) string {
 		case strings.HasSuffix(lower, "."+word), isPartOf(word, lower), isPartOf(lower, word):
 			distance = min(distance, 2)
 		}
-		if distance < least && distance < max(len(word), len(lower)) {
+		if distance < least && distance < max(letters, utf8.RuneCountInString(lower)) {
 			best, least = choice, distance
 		}
 	}

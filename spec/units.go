@@ -28,10 +28,13 @@ var (
 	sizeText = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)\s*(?:b|([kmgtp])(ib|i|b|))$`)
 )
 
+// simplify gives text in lower case, with one plain space between its words.
+func simplify(text string) string { return strings.Join(strings.Fields(strings.ToLower(text)), " ") }
+
 // ParseDuration reads 2h, 1d12h, 90 min, HH:MM:SS or D-HH:MM:SS. `0` and `off` give 0.
 // It refuses `60` and `4:00`, which launchers read in different ways.
 func ParseDuration(text string) (time.Duration, error) {
-	rest, total := strings.ToLower(strings.TrimSpace(text)), 0.0
+	rest, total := simplify(text), 0.0
 	if rest == "0" || rest == "off" {
 		return 0, nil
 	}
@@ -86,7 +89,7 @@ func FormatDuration(d time.Duration) string {
 
 // ParseSize reads 240GiB, 512Mi or 8 GB. GB counts in thousands. GiB, Gi and a lone G, as in Slurm, count in 1024s.
 func ParseSize(text string) (Size, error) {
-	clean := strings.ToLower(strings.TrimSpace(text))
+	clean := simplify(text)
 	if clean == "0" {
 		return 0, nil
 	}

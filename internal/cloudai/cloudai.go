@@ -99,7 +99,7 @@ func Convert(o Options) (*Import, error) {
 	return result, nil
 }
 
-var notInFileName = regexp.MustCompile(`^[.-]+|[^\pL\pN._-]+`)
+var notInFileName = regexp.MustCompile(`^[.-]+|[^\pL\pN\pM._-]+`)
 
 // fileNames gives each id a file of its own, even on a disk that ignores case.
 func fileNames(entries []*node) (map[string]string, error) {
@@ -155,7 +155,7 @@ func findTest(dir, name string) (test *node, unread []error, err error) {
 	}
 	found := ""
 	for _, file := range files {
-		if filepath.Ext(file.Name()) != ".toml" {
+		if !strings.EqualFold(filepath.Ext(file.Name()), ".toml") {
 			continue
 		}
 		switch candidate, err := readTOML(filepath.Join(dir, file.Name())); {

@@ -85,16 +85,19 @@ func TestImportedJobsMeanTheSame(t *testing.T) {
 	load("config-2.yaml", 32, 16, "trainer.callbacks=timing(every=1)")
 }
 
-func TestFilesAsWindowsSavesThem(t *testing.T) {
+func TestFilesAsPeopleSaveThem(t *testing.T) {
 	want := convert(t, cloudai.Options{Scenario: everything.Scenario})
-	for _, encoding := range []interface{ String(string) (string, error) }{
-		unicode.UTF8BOM.NewEncoder(), unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder(),
+	for _, save := range []func(string) (string, error){
+		unicode.UTF8BOM.NewEncoder().String, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String,
+		func(text string) (string, error) {
+			return strings.NewReplacer("\n", "", " = ", "\u00a0=\u00a0").Replace(text), nil
+		},
 	} {
 		dir := t.TempDir()
 		for _, name := range []string{"test/base.toml", "test/network.toml", "test_scenario/everything.toml"} {
 			data, err := os.ReadFile(filepath.Join("testdata", name))
 			must(t, err)
-			text, err := encoding.String(strings.ReplaceAll(string(data), "\n", "\r\n"))
+			text, err := save(strings.ReplaceAll(string(data), "\n", "\r\n"))
 			must(t, err)
 			must(t, os.WriteFile(filepath.Join(dir, filepath.Base(name)), []byte(text), 0o600))
 		}
@@ -103,6 +106,15 @@ func TestFilesAsWindowsSavesThem(t *testing.T) {
 				t.Errorf("got\n%s\nwant\n%s", job.Text, want.Jobs[i].Text)
 			}
 		}
+	}
+}
+
+func TestASystemAsPeopleTypeIt(t *testing.T) {
+	system := filepath.Join(t.TempDir(), "system.toml")
+	must(t, os.WriteFile(system, []byte("name = 'cafe\u0301'\nscheduler = 'SLURM'"), 0o600))
+	config := string(convert(t, cloudai.Options{Scenario: everything.Scenario, System: system}).Config.Text)
+	if !strings.Contains(config, "cafe\u0301:\n    backend: slurm\n") {
+		t.Errorf("got\n%s", config)
 	}
 }
 
@@ -125,6 +137,8 @@ func TestMistakes(t *testing.T) {
 		"name = 'x'":                                      "has no [[Tests]]",
 		"name = 'x'\nid = ?":                              "s.toml:2: not valid TOML",
 		small + "id = 'b'":                                "not valid TOML",
+		small + "time_limit = “1h”":                       "s.toml:4: not valid TOML: incomplete number; the line has curly quotes",
+		small + "name = 'caf\xe9'":                        "s.toml:4: not valid TOML: save the file as UTF-8",
 		small + small:                                     "two tests have the id a",
 		"[[Tests]]\ntest_name = 'small'":                  "test 1 has no id",
 		"Tests = [1]":                                     "test 1 has no id",

@@ -11,7 +11,7 @@ import (
 
 // convertSystem makes a config with one cluster, which is the default, so that job files need not name it.
 func convertSystem(system table, source string) (*File, error) {
-	name, scheduler := system.text("name"), system.text("scheduler")
+	name, scheduler := system.text("name"), strings.ToLower(system.text("scheduler"))
 	if name == "" || scheduler == "" {
 		return nil, errors.New("a system file needs a name and a scheduler")
 	}

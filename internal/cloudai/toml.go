@@ -3,13 +3,11 @@ package cloudai
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/trainyard/trainyard/internal/yamltree"
 )
@@ -18,23 +16,25 @@ type node = yamltree.Node
 
 // readTOML gives a file as a tree, which unlike a decoded map keeps the order of keys and the spelling of numbers.
 func readTOML(path string) (*node, error) {
-	data, err := os.ReadFile(path)
+	text, err := yamltree.ReadText(path)
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > yamltree.MaxSize {
-		return nil, fmt.Errorf("%s is larger than the limit of 1 MiB", path)
-	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
+	data := []byte(yamltree.PlainSpaces(text))
 	// The parser alone does not notice a key that is set twice.
 	if err := toml.Unmarshal(data, new(any)); err != nil {
+		cause := strings.TrimPrefix(err.Error(), "toml: ")
 		if mistake, placed := errors.AsType[*toml.DecodeError](err); placed {
 			line, _ := mistake.Position()
 			path = fmt.Sprintf("%s:%d", path, line)
+			if strings.ContainsAny(strings.Split(text, "\n")[line-1], "“”‘’") {
+				cause += `; the line has curly quotes: use ' or "`
+			}
 		}
-		return nil, fmt.Errorf("%s: not valid TOML: %s", path, strings.TrimPrefix(err.Error(), "toml: "))
+		if !utf8.Valid(data) || strings.Contains(text, "\x00") {
+			cause = "save the file as UTF-8 text"
+		}
+		return nil, fmt.Errorf("%s: not valid TOML: %s", path, cause)
 	}
 	var parser unstable.Parser
 	parser.Reset(data)
