@@ -4,6 +4,7 @@ package hostlist
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -16,10 +17,10 @@ func Expand(list string) []string {
 	var names []string
 	for list != "" && len(names) < limit {
 		var these []string
-		these, list = first(list)
-		names = append(names, these...)
+		these, list = first(strings.TrimSpace(list))
+		names = append(names, slices.DeleteFunc(these, func(name string) bool { return name == "" })...)
 	}
-	return names
+	return names[:min(len(names), limit)]
 }
 
 // first expands the list's first item, which can hold several bracketed ranges.
