@@ -47,7 +47,7 @@ func (a *Activities) Launch(ctx context.Context, in Launching) error {
 	group.SetLimit(inParallel)
 	for i, progress := range a.Poller.Submit(ctx, orders) {
 		jobs[i].Observe(progress)
-		group.Go(func() error { return unlessExists(a.Book.StartJob(ctx, ledger.JobInput{Job: jobs[i]}, ledger.Start{})) })
+		group.Go(func() error { return a.startTrial(ctx, jobs[i]) })
 	}
 	for _, redo := range in.Redo {
 		group.Go(func() error { return a.redo(ctx, in, redo) })
@@ -55,17 +55,23 @@ func (a *Activities) Launch(ctx context.Context, in Launching) error {
 	return group.Wait()
 }
 
+// startTrial gives a trial that has already ended, as in a cancelled wave, its outcome. That halves the workflow's cost.
+func (a *Activities) startTrial(ctx context.Context, job ledger.Job) (err error) {
+	a.Poller.Take(job.Order(), func(outcome *watch.Outcome) bool {
+		err = a.Book.StartJob(ctx, ledger.JobInput{Job: job, Outcome: outcome}, ledger.Start{})
+		return err == nil
+	})
+	return unlessExists(err)
+}
+
 func (a *Activities) newTrial(in Launching, manifest *runfolder.Manifest, trial sweep.Trial) ledger.Job {
 	template, folder := manifest.Template, in.Folder.Job(trial.Number)
 	state := ledger.Job{Point: trial.Point, Run: ledger.Run{Nonce: in.Nonce, Folder: in.Folder, Status: run.Status{
 		ID: in.ID.Trial(trial.Number), Kind: run.KindJob, Name: template.Name, Cluster: template.Cluster, User: template.User,
 		State: run.Pending, Started: time.Now(), Params: template.Params(trial.Point), Excluded: in.Excluded,
-		Folder:   string(folder),
+		Folder: string(folder), Axes: template.AxisNames(),
 		Attempts: []run.Attempt{{Number: 1, Cluster: template.Cluster, State: run.Pending}},
 	}}}
-	for _, axis := range template.Axes() {
-		state.Status.Axes = append(state.Status.Axes, axis.Name)
-	}
 	// The poller refuses a trial that can't be resolved, with the reason.
 	if job, err := template.Resolve(trial.Number, trial.Point); err == nil {
 		state.Policy = verdict.PolicyOf(job)

@@ -4,8 +4,12 @@ import (
 	"context"
 	"errors"
 
+	"go.temporal.io/sdk/temporal"
+
 	"github.com/trainyard/trainyard/internal/ledger"
+	"github.com/trainyard/trainyard/internal/verdict"
 	"github.com/trainyard/trainyard/internal/watch"
+	"github.com/trainyard/trainyard/run"
 )
 
 // Reporter carries the poller's news to the workflows. It implements watch.Reporter.
@@ -22,9 +26,20 @@ func (r Reporter) Progress(ctx context.Context, order watch.Order, progress watc
 	return r.SignalWorkflow(ctx, string(order.ID), "", ledger.ProgressSignal, progress)
 }
 
+// FailedAttemptType is the type of the error that ends the Watch of an attempt that failed. Its details are the outcome.
+const FailedAttemptType = "AttemptFailed"
+
+// FailureOf is nil unless the attempt failed. Its Watch then fails too, so that the UI's timeline tells the truth.
+func FailureOf(outcome watch.Outcome) error {
+	if judged := verdict.Judge(outcome.Evidence); judged.State == run.Failed {
+		return temporal.NewNonRetryableApplicationError(judged.Reason, FailedAttemptType, nil, outcome)
+	}
+	return nil
+}
+
 // Ended completes the attempt's Watch.
 func (r Reporter) Ended(ctx context.Context, order watch.Order, outcome watch.Outcome) error {
-	err := r.CompleteActivityByID(ctx, r.Namespace, string(order.ID), "", ledger.WatchID(order.Token()), outcome, nil)
+	err := r.CompleteActivityByID(ctx, r.Namespace, string(order.ID), "", ledger.WatchID(order.Token()), outcome, FailureOf(outcome))
 	if ledger.Gone(err) {
 		if wanted, wantErr := r.wanted(ctx, order); wantErr != nil || !wanted {
 			return wantErr

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/trainyard/trainyard/internal/backend"
 	"github.com/trainyard/trainyard/internal/ledger"
@@ -47,37 +46,12 @@ func (a *Activities) Validate(ctx context.Context, source ledger.Source) error {
 	if _, err := secret.Lookup(job.Secrets, a.Cluster.Secrets, a.Handover, manifest.Handover); err != nil {
 		return refuse(err.Error())
 	}
-	for _, variant := range variants(template) {
+	for _, variant := range template.Variants() {
 		if err := a.Backend.Check(ctx, variant); err != nil {
 			return refusal(err)
 		}
 	}
 	return nil
-}
-
-// variants gives a job for each different image and allocation that turns up along any one axis.
-func variants(template *spec.Template) []*spec.Job {
-	const mostValues = 64
-	jobs, axes := []*spec.Job{template.Base()}, template.Axes()
-	first := make(spec.Point, len(axes))
-	for i, axis := range axes {
-		if axis.Range != nil {
-			first[i] = axis.Range.Low
-		}
-	}
-	for i, axis := range axes {
-		for value := range min(len(axis.Values), mostValues) {
-			point := slices.Clone(first)
-			if point[i] = float64(value); axis.Range != nil || template.Check(point) != "" {
-				continue
-			}
-			job, err := template.Resolve(1, point)
-			if err == nil && !slices.ContainsFunc(jobs, func(j *spec.Job) bool { return j.Image == job.Image && j.Resources == job.Resources }) {
-				jobs = append(jobs, job)
-			}
-		}
-	}
-	return jobs
 }
 
 // Staged says where a run lives on its cluster. Output and Workdir are for a lone job.

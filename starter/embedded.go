@@ -2,20 +2,13 @@ package starter
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/trainyard/trainyard/internal/ledger"
 	"github.com/trainyard/trainyard/internal/secret"
 	"github.com/trainyard/trainyard/internal/server"
-	"github.com/trainyard/trainyard/internal/store"
-	"github.com/trainyard/trainyard/spec"
 )
 
 // The files that the CLI and the embedded server share, in the home.
@@ -77,57 +70,4 @@ func (c *Client) ServerStatus() (info server.Info, running bool, err error) {
 func (c *Client) stoppedOnPurpose() bool {
 	_, err := os.Stat(c.file(stoppedFile))
 	return err == nil
-}
-
-// shell is how the latest shell to start a run finds its config and its clusters. The server goes by that,
-// and not by whichever shell happened to restart it. It holds no secret.
-type shell struct {
-	Config string            `json:"config"`
-	Path   []string          `json:"path"`
-	Env    map[string]string `json:"env,omitempty"`
-}
-
-var clusterVariables = []string{"SLURM_CONF", "SLURM_CONF_SERVER", "KUBECONFIG"}
-
-func (c *Client) readShell() shell {
-	left := shell{Config: spec.ConfigPath(), Env: map[string]string{}}
-	if data, err := os.ReadFile(c.file(shellFile)); err == nil {
-		_ = json.Unmarshal(data, &left) // the next run writes it afresh
-	}
-	return left
-}
-
-// leaveShell adds to what earlier shells left, so that one without Slurm's module loaded strands no job.
-func (c *Client) leaveShell() error {
-	const mostFolders = 200
-	before, now := c.readShell(), c.readShell()
-	now.Config, now.Path = spec.ConfigPath(), nil
-	for _, dir := range slices.Concat(filepath.SplitList(os.Getenv("PATH")), before.Path) {
-		if filepath.IsAbs(dir) && !slices.Contains(now.Path, dir) && len(now.Path) < mostFolders {
-			now.Path = append(now.Path, dir)
-		}
-	}
-	for _, name := range clusterVariables {
-		if value := os.Getenv(name); value != "" {
-			now.Env[name] = value
-		}
-	}
-	if reflect.DeepEqual(before, now) {
-		return nil
-	}
-	data, err := json.MarshalIndent(now, "", "  ")
-	if err = errors.Join(err, os.MkdirAll(c.home, 0o700)); err != nil {
-		return fmt.Errorf("the home %s: %w", c.home, err)
-	}
-	return store.WriteFile(c.file(shellFile), data, 0o600)
-}
-
-func (s shell) enter() (err error) {
-	for name, value := range s.Env {
-		err = errors.Join(err, os.Setenv(name, value))
-	}
-	if len(s.Path) > 0 {
-		err = errors.Join(err, os.Setenv("PATH", strings.Join(s.Path, string(filepath.ListSeparator))))
-	}
-	return err
 }

@@ -6,107 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
-	"os/user"
 	"strings"
 
-	"github.com/trainyard/trainyard/internal/backend"
 	"github.com/trainyard/trainyard/internal/ledger"
 	"github.com/trainyard/trainyard/internal/runfolder"
 	"github.com/trainyard/trainyard/internal/snapshot"
-	"github.com/trainyard/trainyard/internal/sweep"
 	"github.com/trainyard/trainyard/internal/verdict"
 	"github.com/trainyard/trainyard/run"
 	"github.com/trainyard/trainyard/spec"
-	"github.com/trainyard/trainyard/worker"
 )
-
-// Draft is a job file that has been loaded and planned. Nothing has been started.
-type Draft struct {
-	Template *spec.Template
-	Plan     *sweep.Plan
-	// Dir is the folder that the command was typed in.
-	Dir string
-}
-
-// Load reads and plans a job file. It fills in the config, the user and the folder. With the embedded server,
-// or a cluster that the user's own config describes, it needs no server.
-func (c *Client) Load(ctx context.Context, options spec.Options) (draft Draft, err error) {
-	if options.Config, err = c.Config(); err != nil {
-		return draft, err
-	}
-	if options.Dir, err = os.Getwd(); err != nil {
-		return draft, err
-	}
-	options.User = os.Getenv("USER")
-	if me, err := user.Current(); err == nil {
-		options.User = me.Username
-	}
-	var unreachable error
-	if !c.Embedded() {
-		options.Lookup = func(name string) (*spec.Cluster, error) {
-			cluster, err := c.Cluster(ctx, name)
-			if Unreachable(err) {
-				if cluster, ownErr := options.Config.Cluster(name); ownErr == nil {
-					return cluster, nil
-				}
-				unreachable = err
-			}
-			return cluster, err
-		}
-	}
-	draft.Dir = options.Dir
-	if draft.Template, err = spec.Load(options); unreachable != nil {
-		return draft, unreachable
-	} else if err != nil {
-		return draft, err
-	}
-	draft.Plan, err = sweep.NewPlan(draft.Template)
-	return draft, err
-}
-
-func (c *Client) manifest(draft Draft, frozen snapshot.Snapshot) *runfolder.Manifest {
-	return &runfolder.Manifest{
-		Format: runfolder.Format, Nonce: run.Nonce(), Template: draft.Template,
-		Code: codeOf(frozen, draft.Template.Base(), draft.Dir), Env: c.jobEnvironment(draft.Template),
-	}
-}
-
-// Script shows what would be submitted for a job, or for a campaign's first trial.
-func (c *Client) Script(ctx context.Context, draft Draft) (string, error) {
-	config, err := c.Config()
-	if err != nil {
-		return "", err
-	}
-	cluster, err := config.Cluster(draft.Template.Cluster)
-	if err != nil {
-		if cluster, err = c.Cluster(ctx, draft.Template.Cluster); err != nil {
-			return "", err
-		}
-	}
-	var first sweep.Trial
-	if draft.Template.IsCampaign() {
-		trials, _, err := sweep.Draw(draft.Template, sweep.Cursor{}, 1, nil)
-		if len(trials) == 0 {
-			return "", errors.Join(err, draft.Plan.Runnable())
-		}
-		first = trials[0]
-	}
-	job, err := draft.Template.Resolve(first.Number, first.Point)
-	if err != nil {
-		return "", err
-	}
-	var placeholder snapshot.Snapshot
-	if job.Code != (spec.Code{}) {
-		placeholder = snapshot.Snapshot{Digest: "DIGEST", Commit: job.Code.Commit}
-	}
-	target, err := worker.NewBackend(cluster, c.Log)
-	if err != nil {
-		return "", err
-	}
-	manifest := c.manifest(draft, placeholder)
-	return target.Render(backend.NewTask(manifest.Folder(cluster.Root), manifest, job, first.Number, 1))
-}
 
 // Started tells of a run that Start has begun or found.
 type Started struct {
@@ -121,10 +29,7 @@ type Started struct {
 func (c *Client) Start(ctx context.Context, draft Draft, from run.ID) (started Started, err error) {
 	template := draft.Template
 	started.ID = template.ID
-	if err := draft.Plan.Runnable(); err != nil {
-		return started, err
-	}
-	if err := affordable(template); err != nil {
+	if err := c.Runnable(draft); err != nil {
 		return started, err
 	}
 	secrets, err := c.secretsToHand(template)
@@ -166,16 +71,6 @@ func (c *Client) Start(ctx context.Context, draft Draft, from run.ID) (started S
 		started.Attached, err = attach(ctx, book, template.ID, digest)
 	}
 	return started, err
-}
-
-// affordable refuses a budget that does not cover the first trial.
-func affordable(template *spec.Template) error {
-	job := template.Base()
-	budget, cost := job.Sweep.Budget.GPUHours, job.Resources.GPUHours(job.Resources.Time)
-	if budget > 0 && cost > budget && !template.Varies("resources") {
-		return fmt.Errorf("sweep.budget.gpu_hours is %s, and one trial reserves %s: raise it, or shorten resources.time", run.Number(budget), run.Number(cost))
-	}
-	return nil
 }
 
 func attach(ctx context.Context, book ledger.Book, id run.ID, digest string) (bool, error) {
@@ -255,9 +150,7 @@ func startWorkflow(ctx context.Context, book ledger.Book, draft Draft, manifest 
 	status := &state.Status
 	status.Kind, status.Counts = run.KindCampaign, &run.Counts{Total: draft.Plan.Points, Rejected: draft.Plan.Rejected}
 	status.Goal, status.Parallel, status.Budget = job.Sweep.Goal(), job.Sweep.Parallel, job.Sweep.Budget.GPUHours
-	for _, axis := range draft.Template.Axes() {
-		status.Axes = append(status.Axes, axis.Name)
-	}
+	status.Axes = draft.Template.AxisNames()
 	return book.StartCampaign(ctx, ledger.CampaignInput{
 		Campaign: ledger.Campaign{Run: state, Target: job.Sweep.Target, MaxFailures: job.Sweep.MaxFailures}, Source: source,
 	}, how)

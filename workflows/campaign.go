@@ -43,6 +43,8 @@ type campaign struct {
 	ctx, cancellable workflow.Context
 	// unaffordable means that the last draw was cut short by the budget.
 	unaffordable bool
+	// launching means that a wave has jobs which InFlight does not hold yet.
+	launching bool
 }
 
 // run returns an error only to continue as new.
@@ -51,7 +53,9 @@ func (c *campaign) run() error {
 		c.listen()
 		c.grant()
 		c.launch()
-		c.enforceHalt()
+		if c.Halt != nil && len(c.InFlight) > 0 {
+			c.stopTrials()
+		}
 		if inbox := c.inbox(); inbox.HasPending() {
 			continue
 		}
@@ -172,7 +176,7 @@ func (c *campaign) launchWave(wanted activities.Wanted) error {
 			c.show()
 		}
 		launching := activities.Launching{Sweep: c.sweep(), Trials: wave.Trials, Redo: wave.Redo, Cancelled: c.Cancelled, Excluded: c.Status.Excluded}
-		if err := workflow.ExecuteActivity(step(c.ctx, english.Plural(size, "trial", "")), steps.Launch, launching).Get(c.ctx, nil); err != nil {
+		if err := c.await(workflow.ExecuteActivity(step(c.ctx, english.Plural(size, "trial", "")), steps.Launch, launching)); err != nil {
 			return err
 		}
 	}
@@ -201,6 +205,21 @@ func (c *campaign) launchWave(wanted activities.Wanted) error {
 		c.Exhausted, counts.Total = true, counts.Rejected+c.Cursor.Drawn
 	}
 	return nil
+}
+
+// await waits for a launch. The wave's jobs are submitted long before its last workflow starts, so a cancel does not wait.
+func (c *campaign) await(launch workflow.Future) error {
+	c.launching = true
+	defer func() { c.launching = false }()
+	_ = workflow.Await(c.cancellable, launch.IsReady) // a cancel leaves it unready
+	// The halt is repeated, since it can come before the submission.
+	for wait := time.Second; !launch.IsReady(); wait *= 2 {
+		c.haltFor(c.cancellable.Err())
+		c.stopTrials()
+		c.show()
+		_, _ = workflow.AwaitWithTimeout(c.ctx, wait, launch.IsReady) // c.ctx is never cancelled
+	}
+	return launch.Get(c.ctx, nil)
 }
 
 // collect waits for trials to end, or for something in the inbox.
@@ -253,7 +272,7 @@ func (c *campaign) finish() {
 func (c *campaign) show() {
 	if status := &c.Status; !status.State.Ended() {
 		status.State, status.Reason = run.Running, ""
-		if c.Halt != nil && len(c.InFlight) == 0 {
+		if c.Halt != nil && len(c.InFlight) == 0 && !c.launching {
 			status.Reason = "writing the results"
 		} else if c.Halt != nil {
 			status.Reason = "stopping: " + c.Halt.Reason

@@ -85,10 +85,7 @@ func (c *campaign) haltFor(err error) {
 	}
 }
 
-func (c *campaign) enforceHalt() {
-	if c.Halt == nil || len(c.InFlight) == 0 {
-		return
-	}
+func (c *campaign) stopTrials() {
 	halting := activities.Halting{Sweep: c.sweep(), InFlight: c.InFlight, Stop: c.Halt.Stop, SpareRunning: c.Halt.SpareRunning}
 	if err := workflow.ExecuteActivity(step(c.ctx, ""), steps.Halt, halting).Get(c.ctx, nil); err != nil {
 		workflow.GetLogger(c.ctx).Warn("could not stop the trials; will try again", "error", err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/mock"
 
@@ -129,11 +130,12 @@ func TestARequestThatComesDuringALaunchIsAnsweredAtOnce(t *testing.T) {
 	r.run(t, campaignInput(1, 1, 8), "launch 1-1", "ask 1", "grant c/1 true", "end 1")
 }
 
-func TestCancelDuringALaunchHaltsThatWave(t *testing.T) {
-	r := newCampaignRig(end(2, run.Cancelled, 0, 0), end(1, run.Succeeded, 0, 0))
-	r.duringLaunch = r.CancelWorkflow
-	status := r.run(t, campaignInput(9, 2, 0), "launch 1-2", "halt [1 2]", "end 2", "halt [1]", "end 1")
-	equal(t, "the end", []any{status.State, *status.Counts}, []any{run.Cancelled, run.Counts{Total: 9, Succeeded: 1, Cancelled: 8}})
+func TestCancelHaltsAWaveWhileItIsBeingLaunched(t *testing.T) {
+	r := newCampaignRig(end(2, run.Cancelled, 0, 0), end(1, run.Cancelled, 0, 0))
+	r.OnActivity("Launch", mock.Anything, mock.Anything).After(12 * time.Second).Return(nil)
+	r.RegisterDelayedCallback(r.CancelWorkflow, 10*time.Second)
+	status := r.run(t, campaignInput(9, 2, 0), "halt []", "halt []", "halt [1 2]", "end 2", "halt [1]", "end 1")
+	equal(t, "the end", []any{status.State, *status.Counts}, []any{run.Cancelled, run.Counts{Total: 9, Cancelled: 9}})
 }
 
 func TestACancelAndTheTrialsInFlightOutlastContinueAsNew(t *testing.T) {

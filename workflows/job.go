@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -113,6 +114,10 @@ func (j *job) label() string { return fmt.Sprint("attempt ", j.Status.Last().Num
 
 // watch waits for the attempt to end. Even a cancelled job waits, so that nothing is left running.
 func (j *job) watch() (outcome watch.Outcome, err error) {
+	if known := j.Outcome; known != nil {
+		j.Outcome = nil
+		return *known, nil
+	}
 	order := j.Order()
 	watching := workflow.ExecuteActivity(workflow.WithActivityOptions(j.ctx, workflow.ActivityOptions{
 		ActivityID: ledger.WatchID(order.Token()),
@@ -145,6 +150,9 @@ func (j *job) watch() (outcome watch.Outcome, err error) {
 			outage = progress.Outage
 		})
 		events.Select(j.ctx)
+	}
+	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.Type() == activities.FailedAttemptType {
+		err = failure.Details(&outcome)
 	}
 	return outcome, err
 }

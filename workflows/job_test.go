@@ -31,7 +31,8 @@ func jobRig(end func(attempt int) verdict.Evidence) *rig {
 		return watch.Progress{Attempt: run.Attempt{Number: in.Attempt, State: run.Queued}}, nil
 	})
 	r.step("Watch", func(_ context.Context, order watch.Order) (watch.Outcome, error) {
-		return watch.Outcome{Attempt: run.Attempt{Number: order.Attempt, GPUHours: 1}, Evidence: end(order.Attempt)}, nil
+		outcome := watch.Outcome{Attempt: run.Attempt{Number: order.Attempt, GPUHours: 1}, Evidence: end(order.Attempt)}
+		return outcome, activities.FailureOf(outcome)
 	})
 	r.step("Cancel", func(_ context.Context, order watch.Order) error {
 		r.note(fmt.Sprint("cancel ", order.Attempt))
@@ -80,6 +81,16 @@ func TestAJobRetriesAsItsPolicySays(t *testing.T) {
 			equal(t, "the workflow succeeded", r.GetWorkflowError() == nil, c.state == run.Succeeded)
 		})
 	}
+}
+
+func TestATrialThatEndedBeforeItsWorkflowIsJudgedAndRetriedLikeAnyOther(t *testing.T) {
+	in := jobInput("c/1", verdict.Policy{Interruptions: 1})
+	in.Status.Attempts = []run.Attempt{{Number: 1, State: run.Queued}}
+	in.Outcome = &watch.Outcome{Attempt: run.Attempt{Number: 1, GPUHours: 5}, Evidence: preemption}
+	r := jobRig(inTurn(crash, success))
+	status := r.runJob(t, in).Status
+	equal(t, "the steps", r.events, []string{"submit 2 at 0s []"})
+	equal(t, "the end", []any{status.State, status.Attempts[0].Class, status.GPUHours}, []any{run.Succeeded, run.Preempted, 6.0})
 }
 
 func TestCancelDuringTheBackoffSubmitsNothingMore(t *testing.T) {

@@ -19,19 +19,19 @@ func (s *session) planCommand() *cli.Command {
 			case err != nil:
 				return err
 			case c.Bool("json"):
-				return draft.Plan.WriteJSON(s.out)
+				err = draft.Plan.WriteJSON(s.out)
 			case c.Bool("script"):
-				script, err := s.Script(c.Context, draft)
-				if err == nil {
+				var script string
+				if script, err = s.Script(draft); err == nil {
 					_, err = io.WriteString(s.out, script)
 				}
-				return err
+			default:
+				s.out.Plan(draft.Template, draft.Plan, c.Bool("all"))
 			}
-			s.out.Plan(draft.Template, draft.Plan, c.Bool("all"))
-			if err := draft.Plan.Runnable(); err != nil {
-				s.err.Line("\n`run` would refuse this: %s", err)
+			if refusal := s.Runnable(draft); refusal != nil && err == nil {
+				s.err.Line("\n`run` would refuse this: %s", refusal)
 			}
-			return nil
+			return err
 		},
 	}
 }

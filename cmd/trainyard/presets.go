@@ -20,10 +20,3 @@ func (s *session) presetsCommand() *cli.Command {
 		},
 	}
 }
-
-func (s *session) write(data []byte, err error) error {
-	if err == nil {
-		_, err = s.out.Write(data)
-	}
-	return err
-}

@@ -120,3 +120,10 @@ func (s *session) printJSON(value any) error {
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
 }
+
+func (s *session) write(data []byte, err error) error {
+	if err == nil {
+		_, err = s.out.Write(data)
+	}
+	return err
+}

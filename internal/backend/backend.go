@@ -6,6 +6,7 @@ package backend
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/trainyard/trainyard/internal/runfolder"
@@ -19,6 +20,8 @@ import (
 type Backend interface {
 	// Traits says how the poller should treat this cluster.
 	Traits() Traits
+	// Vet is the part of Check that needs only the job and the config, so that the CLI can do it. It does no I/O.
+	Vet(job *spec.Job) error
 	// Check reports whether the cluster could run the job. A Rejection means that it never could.
 	Check(ctx context.Context, job *spec.Job) error
 	// Render shows what Submit would send for a task. It does no I/O, and shows no secret.
@@ -127,6 +130,9 @@ type Status struct {
 type Rejection struct{ Reason string }
 
 func (r *Rejection) Error() string { return r.Reason }
+
+// Reject makes a Rejection.
+func Reject(format string, args ...any) error { return &Rejection{fmt.Sprintf(format, args...)} }
 
 var (
 	// ErrFull means that the site's limits leave no room for a batch of this size now.

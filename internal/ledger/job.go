@@ -56,6 +56,8 @@ type JobInput struct {
 	Staged bool    `json:"staged,omitempty"`
 	// Leftover means that the last attempt belongs to a workflow that was terminated, and must be ended first.
 	Leftover bool `json:"leftover,omitempty"`
+	// Outcome is that of a trial's first attempt, if that ended before the workflow was started.
+	Outcome *watch.Outcome `json:"outcome,omitempty"`
 }
 
 // Order is the order for the job's latest attempt.

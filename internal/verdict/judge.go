@@ -1,10 +1,8 @@
 package verdict
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,8 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/trainyard/trainyard/run"
 	"github.com/trainyard/trainyard/spec"
@@ -364,33 +360,4 @@ func (v Verdict) signed() Verdict {
 	text := strings.TrimLeft(particular.ReplaceAllString(v.Evidence, ""), ": ")
 	v.Signature = string(v.Class) + "-" + digest(cmp.Or(text, v.Reason))[:8]
 	return v
-}
-
-// Explain diagnoses a bare log. A job, unless nil, lends its retry.rules. Where no rule fires,
-// the class is unknown and there is no evidence.
-func Explain(log io.Reader, job *spec.Job) (Verdict, error) {
-	var rules spec.Job
-	if job != nil {
-		rules.Retry = job.Retry
-	}
-	reader, err := NewReader(&rules, nil)
-	if err != nil {
-		return Verdict{}, err
-	}
-	// The decoder reads only 4 KiB at a time.
-	text := transform.NewReader(bufio.NewReaderSize(log, 128<<10), unicode.BOMOverride(transform.Nop))
-	if _, err := io.Copy(reader.Writer(Stderr, 0), text); err != nil {
-		return Verdict{}, err
-	}
-	e := Evidence{Findings: reader.Findings(nil)}
-	cause := e.Findings.Cause
-	if cause == nil || cause.Tier != tierUser {
-		cause = cmp.Or(e.Findings.Scheduler, cause)
-	}
-	if cause == nil {
-		return Verdict{State: run.Failed, Class: run.Unknown, Action: run.Retry, Allowance: Failures, Reason: "no rule matches this log"}, nil
-	}
-	v := e.caused(cause)
-	v.Class = cause.Class // a cancelled job's too
-	return v.signed(), nil
 }

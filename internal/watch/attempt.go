@@ -31,6 +31,9 @@ type attempt struct {
 	cancelSent time.Time
 	// told is what was last reported.
 	told Progress
+	// outcome is set while it waits to be handed over, and taken once it has gone another way.
+	outcome *Outcome
+	taken   bool
 }
 
 // standing is the part of an attempt that its follower copies and weighs.

@@ -141,6 +141,24 @@ func (p *Poller) Watch(order Order) {
 	a.wake.ring()
 }
 
+// Take offers an attempt's outcome, or nil if it has none yet, to someone who does not wait for it yet.
+// If take reports that it has kept an outcome, that one is not handed to the Reporter.
+func (p *Poller) Take(order Order, take func(*Outcome) (kept bool)) {
+	var outcome *Outcome
+	p.mu.Lock()
+	a := p.attempts[order.Token()]
+	if a != nil {
+		outcome = a.outcome
+	}
+	p.mu.Unlock()
+	if take(outcome) && outcome != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		a.taken = true
+		a.wake.ring()
+	}
+}
+
 // Stop ends these attempts, or sees to it that they never start. Their outcomes arrive as usual.
 func (p *Poller) Stop(why verdict.Stop, orders ...Order) {
 	attempts := p.admit(entriesOf(orders, why), false)

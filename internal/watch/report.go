@@ -150,16 +150,19 @@ func (f *follower) release(handle backend.Handle) {
 
 // deliver hands over the outcome, and reports false if the poller closed first.
 func (f *follower) deliver(outcome Outcome) bool {
-	// A trial can end before its workflow has started.
-	for began := time.Now(); time.Since(began) < 30*time.Second; {
+	for began, pause := time.Now(), 250*time.Millisecond; f.ctx.Err() == nil; {
 		f.mu.Lock()
-		ready := f.a.awaited
+		f.a.outcome = &outcome
+		awaited, taken := f.a.awaited, f.a.taken
 		f.mu.Unlock()
-		if ready || !f.sleep(10*time.Second, f.a.wake) {
-			break
+		if taken {
+			return true
 		}
-	}
-	for pause := 250 * time.Millisecond; f.ctx.Err() == nil; pause = min(2*pause, 10*time.Second) {
+		// A trial can end before its workflow has started.
+		if !awaited && time.Since(began) < 30*time.Second {
+			f.sleep(10*time.Second, f.a.wake)
+			continue
+		}
 		ctx, cancel := context.WithTimeout(f.ctx, 30*time.Second)
 		err := f.Reporter.Ended(ctx, f.order, outcome)
 		cancel()
@@ -168,6 +171,7 @@ func (f *follower) deliver(outcome Outcome) bool {
 		}
 		f.Log.Debug("could not hand over an outcome", zap.String("id", string(f.order.ID)), zap.Error(err))
 		f.sleep(pause, f.a.wake)
+		pause = min(2*pause, 10*time.Second)
 	}
 	return false
 }

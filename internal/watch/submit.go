@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -16,11 +16,8 @@ import (
 	"github.com/trainyard/trainyard/run"
 )
 
-// How long to hold back after the site has refused even one more job, or after a submission has failed.
-const (
-	afterFull    = 10 * time.Second
-	afterFailure = 3 * time.Second
-)
+// mostAtOnce is how many submissions may be on their way together. An API can take a second over each.
+const mostAtOnce = 8
 
 // submitLoop sends held attempts to the scheduler as room appears.
 func (p *Poller) submitLoop() {
@@ -35,80 +32,6 @@ func (p *Poller) submitLoop() {
 			p.markWaiting()
 			p.sleep(p.traits.Pace, nil)
 			next = 0
-		}
-	}
-}
-
-// share divides the room under max_jobs among the runs. The run with the fewest jobs goes first,
-// so that a large campaign can't keep a lone job waiting. It also says when to look again.
-func (p *Poller) share() (shares map[*liveRun][]*attempt, next time.Duration) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	shares, next = map[*liveRun][]*attempt{}, forever
-	var ready []*liveRun
-	for _, r := range p.runs {
-		r.held = slices.DeleteFunc(r.held, func(a *attempt) bool { return !a.sendable() })
-		if len(r.held) == 0 || r.paused {
-			continue
-		}
-		if wait := time.Until(r.notBefore); wait > 0 {
-			next = min(next, wait)
-		} else {
-			ready = append(ready, r)
-		}
-	}
-	room, jobs := p.room(len(ready) > 0)
-	for ; room > 0 && len(ready) > 0; room-- {
-		r := slices.MinFunc(ready, func(a, b *liveRun) int { return jobs[a] - jobs[b] })
-		shares[r], r.held = append(shares[r], r.held[0]), r.held[1:]
-		jobs[r]++
-		if len(r.held) == 0 || len(shares[r]) == r.window {
-			ready = slices.DeleteFunc(ready, func(other *liveRun) bool { return other == r })
-		}
-	}
-	if room <= 0 {
-		for _, r := range ready {
-			r.waiting = fmt.Sprintf("the cluster's max_jobs (%d) is reached", p.Cluster.MaxJobs)
-		}
-	}
-	if len(shares) == 0 {
-		p.markWaitingLocked()
-	}
-	return shares, next
-}
-
-// room is how many more jobs max_jobs allows, and how many each run has.
-func (p *Poller) room(needed bool) (int, map[*liveRun]int) {
-	room, jobs := math.MaxInt, map[*liveRun]int{}
-	if p.Cluster.MaxJobs == 0 || !needed {
-		return room, jobs
-	}
-	room = p.Cluster.MaxJobs
-	for _, a := range p.attempts {
-		if a.sent() && !a.freed {
-			jobs[a.run]++
-			room--
-		}
-	}
-	return room, jobs
-}
-
-// markWaiting lets Submit return for the attempts that have to wait.
-func (p *Poller) markWaiting() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.markWaitingLocked()
-}
-
-func (p *Poller) markWaitingLocked() {
-	for _, r := range p.runs {
-		if r.paused {
-			r.waiting = "the campaign is paused"
-		} else if r.waiting == "" && r.unsent.text == "" {
-			continue
-		}
-		for _, a := range r.held {
-			a.markTried()
 		}
 	}
 }
@@ -128,19 +51,13 @@ func (p *Poller) submit(r *liveRun, attempts []*attempt) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(p.ctx))
 	defer cancel()
 	defer context.AfterFunc(p.ctx, func() { time.AfterFunc(2*time.Second, cancel) })()
-	for i, group := range groups {
-		batch := backend.Batch{Name: backend.BatchName(group[0]), Run: r.folder}
-		members, err := p.enlist(&batch, group, byTask)
-		if len(members) == 0 {
-			continue
-		}
-		var ids []string
-		if err == nil {
-			ids, err = p.Backend.Submit(ctx, batch)
-		}
-		if !p.settleSubmission(r, members, batch.Name, ids, err) || p.ctx.Err() != nil {
+	// One goes first and alone, so that a cluster that is full or down is asked once.
+	for width := 1; len(groups) > 0; width = min(2*width, mostAtOnce) {
+		round := groups[:min(width, len(groups))]
+		groups = groups[len(round):]
+		if !p.send(ctx, r, round, byTask) || p.ctx.Err() != nil {
 			p.mu.Lock()
-			for _, task := range slices.Concat(groups[i+1:]...) {
+			for _, task := range slices.Concat(groups...) {
 				r.held = append(r.held, byTask[task.ID])
 			}
 			slices.SortStableFunc(r.held, func(a, b *attempt) int { return a.Trial() - b.Trial() })
@@ -148,6 +65,36 @@ func (p *Poller) submit(r *liveRun, attempts []*attempt) {
 			return
 		}
 	}
+}
+
+// submission is one batch on its way, and the backend's answer.
+type submission struct {
+	backend.Batch
+	members []*attempt
+	ids     []string
+	err     error
+}
+
+// send submits these groups at the same time, and reports whether more can be sent now.
+func (p *Poller) send(ctx context.Context, r *liveRun, groups [][]backend.Task, byTask map[run.ID]*attempt) (goOn bool) {
+	round, err := p.enlist(r, groups, byTask)
+	var sending sync.WaitGroup
+	for _, s := range round {
+		if s.err = err; err == nil {
+			sending.Go(func() { s.ids, s.err = p.Backend.Submit(ctx, s.Batch) })
+		}
+	}
+	sending.Wait()
+	// Failures come last, so that no success undoes the pause that they call for.
+	goOn = true
+	for _, failed := range []bool{false, true} {
+		for _, s := range round {
+			if (s.err != nil) == failed {
+				goOn = p.settleSubmission(r, s.members, s.Name, s.ids, s.err) && goOn
+			}
+		}
+	}
+	return goOn
 }
 
 // prepare resolves each attempt's job. One that can never be resolved is refused, and left out.
@@ -194,23 +141,28 @@ func (a *attempt) refuse(end verdict.End, why string) {
 	a.wake.ring()
 }
 
-// enlist fills the batch with the tasks that are still wanted, and has the index record it before it is sent.
-// After a crash, that name is how the jobs are found.
-func (p *Poller) enlist(batch *backend.Batch, tasks []backend.Task, byTask map[run.ID]*attempt) ([]*attempt, error) {
+// enlist makes a batch of the tasks in each group that are still wanted, and has the index record them before
+// they are sent. After a crash, a batch's name is how its jobs are found.
+func (p *Poller) enlist(r *liveRun, groups [][]backend.Task, byTask map[run.ID]*attempt) (round []*submission, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var members []*attempt
-	for _, task := range tasks {
-		if a := byTask[task.ID]; a.sendable() {
-			p.rebind(a, backend.Handle{Batch: batch.Name, Index: len(members)})
-			a.submitting = true
-			members, batch.Tasks = append(members, a), append(batch.Tasks, task)
+	for _, tasks := range groups {
+		s := &submission{Batch: backend.Batch{Name: backend.BatchName(tasks[0]), Run: r.folder}}
+		for _, task := range tasks {
+			if a := byTask[task.ID]; a.sendable() {
+				p.rebind(a, backend.Handle{Batch: s.Name, Index: len(s.members)})
+				a.submitting = true
+				s.members, s.Tasks = append(s.members, a), append(s.Tasks, task)
+			}
+		}
+		if len(s.members) > 0 {
+			round = append(round, s)
 		}
 	}
 	if err := p.index.sync(); err != nil {
-		return members, fmt.Errorf("%w: %w", backend.ErrNotSent, err)
+		return round, fmt.Errorf("%w: %w", backend.ErrNotSent, err)
 	}
-	return members, nil
+	return round, nil
 }
 
 // settleSubmission acts on the backend's answer, and reports whether more can be sent now.
@@ -251,35 +203,4 @@ func (p *Poller) settleSubmission(r *liveRun, members []*attempt, batch string, 
 	}
 	r.held = append(back, r.held...)
 	return err == nil || rejected
-}
-
-// adjust sets how much the run offers next, and when. A site's limit is found by halving.
-func (r *liveRun) adjust(offered int, err error, rejected bool) {
-	switch {
-	case err == nil || rejected:
-		r.unsent, r.waiting = trouble{}, ""
-		if r.window *= 2; len(r.held) == 0 {
-			r.window = 0
-		}
-	case errors.Is(err, backend.ErrFull):
-		r.unsent, r.waiting, r.window = trouble{}, err.Error(), max(offered/2, 1)
-		if offered == 1 {
-			r.notBefore = time.Now().Add(afterFull)
-		}
-	default:
-		r.unsent.note(err.Error())
-		r.notBefore = time.Now().Add(min(afterFailure+time.Since(r.unsent.since)/4, time.Minute))
-	}
-}
-
-// free gives back an attempt's place under max_jobs and under the site's limit.
-func (p *Poller) free(a *attempt) {
-	if a.freed {
-		return
-	}
-	a.freed = true
-	if r := a.run; r.window > 0 && r.unsent.text == "" && time.Until(r.notBefore) > time.Second {
-		r.notBefore = time.Now().Add(time.Second)
-	}
-	p.submitSoon.ring()
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -176,15 +177,62 @@ func TestUnexplainedFailureBecomesARefusal(t *testing.T) {
 	}
 }
 
-func TestLoneJobGoesAheadOfACampaignsHeldTrials(t *testing.T) {
-	r := rig(t, 2, &backendtest.Faulty{})
-	campaign := r.Stage(backendtest.Job{YAML: "params: {n: [1, 2, 3, 4]}\nrun: echo started; sleep 600"})
-	var trials []watch.Order
-	for i := range 4 {
+func trialsOf(campaign watch.Order, n int) (trials []watch.Order) {
+	for i := range n {
 		trial := campaign
 		trial.ID, trial.Point = campaign.ID.Trial(i+1), spec.Point{float64(i)}
 		trials = append(trials, trial)
 	}
+	return trials
+}
+
+// After the first, submissions 2 and 3 go together, and then 4 to 7. The fifth is put off, and the rest go on.
+func TestSubmissionsOverlapAndEachTrialRunsOnce(t *testing.T) {
+	var together sync.WaitGroup
+	together.Add(2)
+	faulty := &backendtest.Faulty{OnSubmit: func(call int, submit func() ([]string, error)) ([]string, error) {
+		switch call {
+		case 2, 3:
+			together.Done()
+			together.Wait()
+		case 5:
+			return nil, fmt.Errorf("%w: too many requests", backend.ErrNotSent)
+		}
+		return submit()
+	}}
+	r := rig(t, 9, faulty)
+	trials := trialsOf(r.Stage(backendtest.Job{YAML: "params: {n: [1, 2, 3, 4, 5, 6, 7, 8, 9]}\nrun: echo ${{ n }}"}), 9)
+	r.Send(trials...)
+	for i, trial := range trials {
+		if r.Expect(trial, run.Succeeded, ""); r.Log(trial, 0, runfolder.Stdout) != fmt.Sprintln(i+1) {
+			t.Errorf("%s printed %q", trial.ID, r.Log(trial, 0, runfolder.Stdout))
+		}
+	}
+	if faulty.Submits.Load() != 10 {
+		t.Errorf("%d submissions", faulty.Submits.Load())
+	}
+}
+
+func TestOutcomeIsKeptUntilItHasBeenTaken(t *testing.T) {
+	r := rig(t, 4, &backendtest.Faulty{})
+	order := r.Stage(backendtest.Job{YAML: "run: exit 3"})
+	r.Poller.Submit(t.Context(), []watch.Order{order})
+	var offered *watch.Outcome
+	testlab.Eventually(t, "the outcome", backendtest.Wait, func() bool {
+		r.Poller.Take(order, func(outcome *watch.Outcome) bool { offered = outcome; return false })
+		return offered != nil
+	})
+	r.Poller.Take(order, func(outcome *watch.Outcome) bool { offered = outcome; return true })
+	testlab.Eventually(t, "the index to empty", backendtest.Wait, func() bool { return len(r.Poller.Orders()) == 0 })
+	if _, reported := r.Ended(order); reported || offered == nil || *offered.Attempt.ExitCode != 3 {
+		t.Errorf("took %+v, and reported is %v", offered, reported)
+	}
+}
+
+func TestLoneJobGoesAheadOfACampaignsHeldTrials(t *testing.T) {
+	r := rig(t, 2, &backendtest.Faulty{})
+	campaign := r.Stage(backendtest.Job{YAML: "params: {n: [1, 2, 3, 4]}\nrun: echo started; sleep 600"})
+	trials := trialsOf(campaign, 4)
 	r.Send(trials...)
 	lone := r.Submit(backendtest.Job{YAML: "run: 'true'"})
 	if census, _ := r.Poller.Census(campaign.Folder); census.Pending != 2 || !strings.Contains(census.Reason, "max_jobs") {

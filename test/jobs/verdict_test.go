@@ -46,7 +46,6 @@ func TestRefusalsQuoteSlurmAndAreNotRetried(t *testing.T) {
 		"slurm.partition=nosuch":       "Invalid partition name",
 		"resources.gpus=9":             "Requested node configuration is not available",
 		"slurm.sbatch.no-such=1":       "unrecognized option",
-		"slurm.sbatch.job-name=x":      "use `name`",
 		"image=example.com/trainer:v1": "neither pyxis",
 	} {
 		status := u.Wait(u.Start("job.yaml", "--set", setting), run.Failed)

@@ -42,7 +42,7 @@ func (c *client) address() string {
 	return address + "/public/v1"
 }
 
-var errNoServer = &backend.Rejection{Reason: "kag.url: no server is named; set it in the cluster's config, or KAG_PROJECT_HOST_ADDR for the worker"}
+var errNoServer = backend.Reject("kag.url: no server is named; set it in the cluster's config, or KAG_PROJECT_HOST_ADDR for the worker")
 
 // call posts body, or gets if that is nil, and decodes the envelope's result. A missing result leaves it as it was.
 func (c *client) call(ctx context.Context, route string, body, result any) error {

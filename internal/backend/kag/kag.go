@@ -62,26 +62,35 @@ func (b *Backend) Ping(ctx context.Context) error {
 	return errors.Join(b.client.call(ctx, "/builder/getById?id=0", nil, nil), b.Site.Ping(ctx))
 }
 
-// Check implements backend.Backend.
-func (b *Backend) Check(ctx context.Context, job *spec.Job) error {
+// Vet implements backend.Backend.
+func (b *Backend) Vet(job *spec.Job) error {
 	switch {
 	case job.KAG.URL != b.cluster.KAG.URL:
-		return remote.Reject("kag.url: a job can't choose the server; add a cluster for it to the config")
-	case b.client.address() == "":
-		return errNoServer
+		return backend.Reject("kag.url: a job can't choose the server; add a cluster for it to the config")
 	case len(job.Mounts) > 0:
-		return remote.Reject("mounts: KAG mounts nothing; remove them, and have the job fetch its data")
+		return backend.Reject("mounts: KAG mounts nothing; remove them, and have the job fetch its data")
 	case job.Checkpoint != nil:
-		return remote.Reject("checkpoint: KAG has no disk that outlives an attempt; remove the key")
+		return backend.Reject("checkpoint: KAG has no disk that outlives an attempt; remove the key")
+	}
+	platform := b.platform()
+	if keys := needingStore(job); keys != "" && !b.UsesStore(platform) {
+		return backend.Reject("%s: KAG returns no logs and keeps no secrets; give the cluster a `store`, or do without", keys)
+	}
+	return b.Site.Vet(job, platform)
+}
+
+// Check implements backend.Backend.
+func (b *Backend) Check(ctx context.Context, job *spec.Job) error {
+	if err := b.Vet(job); err != nil {
+		return err
+	}
+	if b.client.address() == "" {
+		return errNoServer
 	}
 	if _, err := projectOf(job); err != nil {
 		return err
 	}
-	platform := b.platform()
-	if keys := needingStore(job); keys != "" && !b.UsesStore(platform) {
-		return remote.Reject("%s: KAG returns no logs and keeps no secrets; give the cluster a `store`, or do without", keys)
-	}
-	return b.Site.Check(ctx, job, platform)
+	return b.Site.Check(ctx, job, b.platform())
 }
 
 func needingStore(job *spec.Job) string {
@@ -103,11 +112,11 @@ func projectOf(job *spec.Job) (int64, error) {
 	if job.KAG.Project != 0 {
 		return job.KAG.Project, nil
 	} else if text == "" {
-		return 0, remote.Reject("kag.project: no project is named; set it, or KAG_PROJECT_ID for the worker")
+		return 0, backend.Reject("kag.project: no project is named; set it, or KAG_PROJECT_ID for the worker")
 	}
 	project, err := strconv.ParseInt(text, 10, 64)
 	if err != nil {
-		return 0, remote.Reject("KAG_PROJECT_ID is %q; set it to the project's number", text)
+		return 0, backend.Reject("KAG_PROJECT_ID is %q; set it to the project's number", text)
 	}
 	return project, nil
 }
@@ -202,9 +211,9 @@ func (b *Backend) Submit(ctx context.Context, batch backend.Batch) (_ []string, 
 	case err == nil:
 		return []string{id}, nil
 	case answered && refusal.code == illegalParams && refusal.message == "project is null":
-		return nil, remote.Reject("kag.project: the server has no project %d", project)
+		return nil, backend.Reject("kag.project: the server has no project %d", project)
 	case answered && refusal.code == illegalParams:
-		return nil, remote.Reject("%v", err)
+		return nil, backend.Reject("%v", err)
 	case answered:
 		return nil, fmt.Errorf("%w: %w", backend.ErrUnexplained, err)
 	case neverSent(err):

@@ -22,13 +22,21 @@ import (
 
 const defaultStuckAfter = 5 * time.Minute
 
+// Vet implements backend.Backend.
+func (b *Backend) Vet(job *spec.Job) error {
+	if own := b.cluster.Kubernetes; job.Kubernetes.Kubeconfig != own.Kubeconfig || job.Kubernetes.Context != own.Context {
+		return backend.Reject("kubernetes.kubeconfig and kubernetes.context belong in the cluster's own section; add a cluster for the other context")
+	}
+	return b.site.Vet(job, b.platformOf(job))
+}
+
 // Check implements backend.Backend. The API server, with its admission policies, judges a dry run.
 func (b *Backend) Check(ctx context.Context, job *spec.Job) error {
-	if own := b.cluster.Kubernetes; job.Kubernetes.Kubeconfig != own.Kubeconfig || job.Kubernetes.Context != own.Context {
-		return remote.Reject("kubernetes.kubeconfig and kubernetes.context belong in the cluster's own section; add a cluster for the other context")
+	if err := b.Vet(job); err != nil {
+		return err
 	}
 	if _, err := b.connect(); err != nil {
-		return remote.Reject("%v", err)
+		return backend.Reject("%v", err)
 	}
 	c, where, err := b.locate(ctx, job.Kubernetes)
 	if err != nil {
@@ -40,7 +48,7 @@ func (b *Backend) Check(ctx context.Context, job *spec.Job) error {
 	task := backend.Task{Script: script.Script{Job: job, Token: run.NewToken(run.Nonce(), 0, 0)}}
 	m, err := newManifest(task, where, "check-"+run.Nonce(), "true", nil)
 	if err != nil {
-		return remote.Reject("%v", err)
+		return backend.Reject("%v", err)
 	}
 	_, err = send(ctx, c.post(m.workload.resource, where.Namespace).Param("dryRun", metav1.DryRunAll), m.workload.body)
 	if err = refusal(err, where); errors.Is(err, backend.ErrFull) {
@@ -134,7 +142,7 @@ func (b *Backend) prepare(ctx context.Context, c *client, where place, batch bac
 	}
 	m, err := newManifest(task, where, batch.Name, command, values)
 	if err != nil {
-		return nil, p, remote.Reject("%v", err)
+		return nil, p, backend.Reject("%v", err)
 	}
 	for _, o := range m.companions {
 		p.Companions = append(p.Companions, o.resource.Resource)
@@ -185,9 +193,9 @@ func refusal(err error, where place) error {
 	case apierrors.IsUnauthorized(err), apierrors.IsTooManyRequests(err), apierrors.IsConflict(err):
 		return fmt.Errorf("%w: %w", backend.ErrNotSent, err)
 	case apierrors.IsNotFound(err) && where.Kind == spec.PyTorchJob && !strings.HasPrefix(err.Error(), "namespaces"):
-		return remote.Reject("the cluster has no Kubeflow training operator; install it, or set kubernetes.kind to Job")
+		return backend.Reject("the cluster has no Kubeflow training operator; install it, or set kubernetes.kind to Job")
 	}
-	return remote.Reject("%v", err)
+	return backend.Reject("%v", err)
 }
 
 func (c *client) removeCompanions(ctx context.Context, p plan, token run.Token) (err error) {

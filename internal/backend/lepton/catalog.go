@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/trainyard/trainyard/internal/backend/remote"
+	"github.com/trainyard/trainyard/internal/backend"
 	"github.com/trainyard/trainyard/spec"
 )
 
@@ -41,12 +41,12 @@ func (c *catalog) place(ctx context.Context, api *client, job *spec.Job) (placem
 	wanted := job.Lepton.NodeGroup
 	i := slices.IndexFunc(c.groups, func(g nodeGroup) bool { return g.Metadata.is(wanted) })
 	if i < 0 {
-		return placement{}, remote.Reject("lepton.node_group: the workspace has no %q; choose from %s",
+		return placement{}, backend.Reject("lepton.node_group: the workspace has no %q; choose from %s",
 			wanted, names(c.groups, func(g nodeGroup) string { return g.Metadata.Name }))
 	}
 	group := c.groups[i].Metadata.ID
 	if queues(job.Lepton) && !c.groups[i].Status.Quota {
-		return placement{}, remote.Reject("lepton: node group %s has no queue; remove priority, preemptible and can_preempt", wanted)
+		return placement{}, backend.Reject("lepton: node group %s has no queue; remove priority, preemptible and can_preempt", wanted)
 	}
 	shapes, known := c.shapes[group]
 	if !known {
@@ -77,9 +77,9 @@ func chooseShape(shapes []shape, job *spec.Job) (string, error) {
 		i := slices.IndexFunc(shapes, func(s shape) bool { return s.Metadata.is(wanted) })
 		switch {
 		case i < 0:
-			return "", remote.Reject("lepton.shape: node group %s has no %q; choose from %s", job.Lepton.NodeGroup, wanted, names(shapes, shape.name))
+			return "", backend.Reject("lepton.shape: node group %s has no %q; choose from %s", job.Lepton.NodeGroup, wanted, names(shapes, shape.name))
 		case r.GPUs > 0 && shapes[i].Spec.GPUs != float64(r.GPUs):
-			return "", remote.Reject("lepton.shape: %s has %g GPUs, but resources.gpus is %d; make them agree, or leave the shape out", wanted, shapes[i].Spec.GPUs, r.GPUs)
+			return "", backend.Reject("lepton.shape: %s has %g GPUs, but resources.gpus is %d; make them agree, or leave the shape out", wanted, shapes[i].Spec.GPUs, r.GPUs)
 		}
 		return shapes[i].name(), nil
 	}
@@ -88,7 +88,7 @@ func chooseShape(shapes []shape, job *spec.Job) (string, error) {
 			r.GPUs > 0 && !hasType(s.name(), r.GPUType)
 	})
 	if len(fitting) == 0 {
-		return "", remote.Reject("resources: no shape of node group %s has exactly %d GPUs, with the type, CPUs and memory asked for; change them, or set lepton.shape to one of %s",
+		return "", backend.Reject("resources: no shape of node group %s has exactly %d GPUs, with the type, CPUs and memory asked for; change them, or set lepton.shape to one of %s",
 			job.Lepton.NodeGroup, r.GPUs, names(shapes, shape.name))
 	}
 	return slices.MinFunc(fitting, func(a, b shape) int {

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/trainyard/trainyard/internal/backend"
+	"github.com/trainyard/trainyard/internal/pause"
 )
 
 // client speaks to a workspace. It repeats a request only after a 429, which had no effect.
@@ -64,12 +65,8 @@ func (c *client) call(ctx context.Context, method, route string, query url.Value
 	for try := 1; ; try++ {
 		if wait := time.Until(time.Unix(0, c.notBefore.Load())); wait > longestWait {
 			return &refusal{method + " " + route, http.StatusTooManyRequests, "and a pause of " + wait.Round(time.Second).String()}
-		} else if wait > 0 {
-			select {
-			case <-time.After(wait):
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+		} else if wait > 0 && pause.For(ctx, wait) != nil {
+			return ctx.Err()
 		}
 		if err := c.send(ctx, method, route, query, body, reply); statusOf(err) != http.StatusTooManyRequests || try == tries {
 			return err

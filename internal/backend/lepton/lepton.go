@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"net/http"
+	"reflect"
 	"strings"
 	"sync"
 	"time"
@@ -59,12 +60,19 @@ func (b *Backend) Ping(ctx context.Context) error {
 	return errors.Join(b.client.get(ctx, "/workspace", nil, nil), b.Site.Ping(ctx))
 }
 
+// Vet implements backend.Backend.
+func (b *Backend) Vet(job *spec.Job) error {
+	own, asked := b.cluster.Lepton, job.Lepton
+	// A team's worker does not tell where its token is, so its jobs name none.
+	if asked.URL != own.URL || asked.Workspace != own.Workspace || asked.Token != nil && !reflect.DeepEqual(asked.Token, own.Token) {
+		return backend.Reject("lepton: a job can't choose the workspace or the token; add a cluster for them to the config")
+	}
+	return cmp.Or(checkMounts(job), b.Site.Vet(job, b.platform(job)))
+}
+
 // Check implements backend.Backend.
 func (b *Backend) Check(ctx context.Context, job *spec.Job) error {
-	if own := b.cluster.Lepton; job.Lepton.URL != own.URL || job.Lepton.Workspace != own.Workspace {
-		return remote.Reject("lepton: a job can't choose the workspace; add a cluster for it to the config")
-	}
-	if err := checkMounts(job); err != nil {
+	if err := b.Vet(job); err != nil {
 		return err
 	}
 	if _, err := b.catalog.place(ctx, &b.client, job); err != nil {
@@ -103,7 +111,7 @@ func (b *Backend) Submit(ctx context.Context, batch backend.Batch) (_ []string, 
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusTooManyRequests:
 		return nil, unsent{err}
 	case status/100 == 4 && status != http.StatusRequestTimeout:
-		return nil, &backend.Rejection{Reason: err.Error()}
+		return nil, backend.Reject("%v", err)
 	}
 	return nil, err
 }

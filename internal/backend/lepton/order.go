@@ -117,7 +117,7 @@ func mountsOf(job *spec.Job) (mounts []mount) {
 func checkMounts(job *spec.Job) error {
 	for _, m := range mountsOf(job) {
 		if slices.Contains([]string{"/", "/etc", "/opt", "/usr", "/var"}, m.Target) {
-			return remote.Reject("mounts: Lepton mounts nothing at %s; use a folder below it", m.Target)
+			return backend.Reject("mounts: Lepton mounts nothing at %s; use a folder below it", m.Target)
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package local
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,15 +33,20 @@ func (b *Backend) Traits() backend.Traits {
 	return backend.Traits{Interval: 2 * time.Second, LogLag: 30 * time.Second, Changed: b.changed}
 }
 
-// Check implements backend.Backend.
-func (*Backend) Check(_ context.Context, job *spec.Job) error {
+// Vet implements backend.Backend.
+func (*Backend) Vet(job *spec.Job) error {
 	if job.Image != "" {
-		return &backend.Rejection{Reason: "image: a local cluster runs no containers; choose another cluster, or leave the image out with --set image=null"}
+		return backend.Reject("image: a local cluster runs no containers; choose another cluster, or leave the image out with --set image=null")
 	}
+	return nil
+}
+
+// Check implements backend.Backend.
+func (b *Backend) Check(_ context.Context, job *spec.Job) error {
 	if _, err := exec.LookPath("bash"); err != nil {
-		return &backend.Rejection{Reason: "jobs need bash: " + err.Error()}
+		return backend.Reject("jobs need bash: %v", err)
 	}
-	return backend.CheckLinks(job)
+	return cmp.Or(b.Vet(job), backend.CheckLinks(job))
 }
 
 // Render implements backend.Backend.

@@ -208,7 +208,7 @@ func TestCheck(t *testing.T) {
 	code, site := repository(t), remote.NewSite(&spec.Cluster{Name: "lab", Root: "/vol/root"})
 	check := func(job spec.Job, p remote.Platform, want string) {
 		t.Helper()
-		err := site.Check(t.Context(), &job, p)
+		err := errors.Join(site.Vet(&job, p), site.Check(t.Context(), &job, p))
 		if _, rejected := errors.AsType[*backend.Rejection](err); want == "" && err != nil || want != "" && (!rejected || !strings.Contains(fmt.Sprint(err), want)) {
 			t.Errorf("%q: got %v, want %q", job.Run, err, want)
 		}

@@ -94,11 +94,19 @@ func arrayLimit(config string, limit int) int {
 	return max(1, min(limit, tighter))
 }
 
+// Vet implements backend.Backend.
+func (*Backend) Vet(job *spec.Job) error {
+	if _, err := directives(options(job, nil)); err != nil {
+		return backend.Reject("%v", err)
+	}
+	return nil
+}
+
 // Check implements backend.Backend.
 func (b *Backend) Check(ctx context.Context, job *spec.Job) error {
 	known, err := b.installation(ctx)
 	if errors.Is(err, exec.ErrNotFound) {
-		return &backend.Rejection{Reason: "Slurm's programs are not on the worker's PATH: run the worker on a login node"}
+		return backend.Reject("Slurm's programs are not on the worker's PATH: run the worker on a login node")
 	} else if err != nil {
 		return err
 	}
@@ -121,7 +129,7 @@ func (b *Backend) Check(ctx context.Context, job *spec.Job) error {
 	if err := backend.CheckLinks(job); err != nil {
 		problems = append(problems, err.Error())
 	}
-	if _, err := directives(options(job, nil)); err != nil {
+	if err := b.Vet(job); err != nil {
 		problems = append(problems, err.Error())
 	}
 	if problems != nil {

@@ -55,7 +55,7 @@ func (b *Backend) Submit(ctx context.Context, batch backend.Batch) ([]string, er
 		return nil, fmt.Errorf("%w: %w", backend.ErrNotSent, err)
 	}
 	if strings.Contains(string(batch.Run), `\`) {
-		return nil, &backend.Rejection{Reason: "Slurm can't write logs under a root with a backslash: choose another root"}
+		return nil, backend.Reject("Slurm can't write logs under a root with a backslash: choose another root")
 	}
 	batch.Tasks = slices.Clone(batch.Tasks)
 	for i, task := range batch.Tasks {
@@ -126,7 +126,7 @@ var jobID = regexp.MustCompile(`(?m)^(\d+)(;\S+)?\s*$`)
 func sbatch(ctx context.Context, batch backend.Batch, known site, exclude []string) (id string, err error) {
 	text, err := header(batch, known, exclude)
 	if err != nil {
-		return "", &backend.Rejection{Reason: err.Error()}
+		return "", backend.Reject("%v", err)
 	}
 	if len(batch.Tasks) == 1 {
 		text += fmt.Sprintf(`. %s ty_launch "%s 0 $SLURM_JOB_ID"`, script.Quote(batch.Tasks[0].Path()), batch.Name)
@@ -156,7 +156,7 @@ func classify(err error) error {
 	case !exited || !exit.Exited() || said(err, transient...):
 		return err
 	case exit.ExitCode() == 255 || said(err, "submission failed: ", "nvalid", "unrecognized option", "mutually exclusive"):
-		return &backend.Rejection{Reason: err.Error()}
+		return backend.Reject("%v", err)
 	}
 	return fmt.Errorf("%w: %w", backend.ErrUnexplained, err)
 }
