@@ -110,6 +110,9 @@ func settings() dynamicconfig.StaticClient {
 		dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
 		dynamicconfig.WorkflowIdReuseMinimalInterval.Key():      time.Duration(0),
 
+		// At the default of 20 a second, each step of a run can wait 50 ms to be noticed.
+		dynamicconfig.TransferProcessorMaxPollRPS.Key(): 200,
+
 		// Nothing reads these.
 		dynamicconfig.PersistenceHealthSignalMetricsEnabled.Key(): false,
 		dynamicconfig.HistoryHealthSignalMetricsEnabled.Key():     false,
