@@ -26,23 +26,43 @@ func queued(b *testing.B, conf string) int {
 	return len(strings.Fields(testlab.SlurmCommand(b, conf, "squeue", "--noheader", "--array", "--format=%i")))
 }
 
-func BenchmarkSlurmTrials(b *testing.B) {
-	const n = 1000
-	u, conf, calls := onLab(b, "")
+// againstBare runs n trivial jobs as bare arrays and then as a campaign, and returns the campaign's seconds.
+func againstBare(b *testing.B, u *user.User, conf string, n int) float64 {
+	const array = 1000
 	bare := timed(func() {
-		testlab.SlurmCommand(b, conf, "sbatch", fmt.Sprintf("--array=0-%d", n-1), "--chdir="+b.TempDir(), "--wrap=echo loss $SLURM_ARRAY_TASK_ID")
+		for range n / array {
+			testlab.SlurmCommand(b, conf, "sbatch", fmt.Sprintf("--array=0-%d", array-1), "--chdir="+b.TempDir(), "--wrap=echo loss $SLURM_ARRAY_TASK_ID")
+		}
 		for testlab.SlurmCommand(b, conf, "squeue", "--noheader", "--format=%i") != "" {
 			time.Sleep(250 * time.Millisecond)
 		}
 	})
-	show("1,000 trivial jobs, bare sbatch --array", "%.1f s", bare)
+	ours, each := campaign(b, u, "trivial", n, "run: echo loss ${{ n }}")
+	show(fmt.Sprintf("%d trivial jobs", n), "bare sbatch --array %.1f s, Trainyard %.1f s, %.2f×; %.1f ms of CPU each", bare, ours, ours/bare, each)
+	return ours
+}
 
+// campaign gives the seconds from command to last verdict, and the server's and worker's milliseconds of CPU for each trial.
+func campaign(b *testing.B, u *user.User, id string, n int, rest string) (seconds, each float64) {
 	pid := u.ServerPID()
 	before := cpu(b, pid, true)
-	ours := timed(func() { u.Run("run", "--id", "trials", u.Write("job.yaml", sweepOf(n, "run: echo loss ${{ n }}"))) })
-	show("Server and worker CPU for each trial", "%.1f ms", (cpu(b, pid, true)-before)*1000/n)
-	succeeded(b, u, "trials", n)
-	show("1,000 trivial trials, Trainyard", "%.1f s, %.2f× bare", ours, ours/bare)
+	seconds = timed(func() { u.Run("run", "--id", id, u.Write("job.yaml", sweepOf(n, rest))) })
+	each = (cpu(b, pid, true) - before) * 1000 / float64(n)
+	succeeded(b, u, id, n)
+	return seconds, each
+}
+
+func BenchmarkSlurmTrials(b *testing.B) {
+	const n = 1000
+	u, conf, calls := onLab(b, "")
+	ours := againstBare(b, u, conf, n)
+	if os.Getenv("BENCH_SKIP_PEER") == "" {
+		peer := submitit(b, conf, "array", strconv.Itoa(n))
+		show("The same with submitit's map_array", "%.1f s; Trainyard takes %.2f× that", peer, ours/peer)
+	}
+
+	_, each := campaign(b, u, "long", 256, "run: sleep 6; echo loss ${{ n }}")
+	show("A trial that is seen to queue and to run", "%.1f ms of CPU", each)
 
 	sbatches := calls("sbatch")
 	u.Write("job.yaml", sweepOf(n, "run: sleep 600\nsweep: {parallel: 1000}"))
@@ -53,12 +73,23 @@ func BenchmarkSlurmTrials(b *testing.B) {
 		}
 	})
 	show("1,000 trials until all are queued", "%.2f s, %d sbatch calls", seconds, calls("sbatch")-sbatches)
-	show("Cancelling them", "%.1f s", timed(func() { u.Run("cancel", "queued") }))
+	cancel, gone := u.Command(b.Context(), "cancel", "queued"), 0.0
+	seconds = timed(func() {
+		gone = timed(func() {
+			for err := cancel.Start(); err == nil && queued(b, conf) > 0; {
+				time.Sleep(100 * time.Millisecond)
+			}
+		})
+		if err := cancel.Wait(); err != nil {
+			b.Fatal(err)
+		}
+	})
+	show("Cancelling them at once", "gone from Slurm in %.1f s, all recorded in %.1f s", gone, seconds)
+}
 
-	if os.Getenv("BENCH_SKIP_PEER") == "" {
-		peer := submitit(b, conf, "array", strconv.Itoa(n))
-		show("1,000 trivial jobs, submitit map_array", "%.1f s; Trainyard takes %.2f× that", peer, ours/peer)
-	}
+func BenchmarkTenThousandOnSlurm(b *testing.B) {
+	u, conf, _ := onLab(b, "MaxJobCount=30000")
+	againstBare(b, u, conf, 10_000)
 }
 
 func BenchmarkWaiting(b *testing.B) {
@@ -96,19 +127,22 @@ func BenchmarkWaiting(b *testing.B) {
 func BenchmarkLocalTrials(b *testing.B) {
 	u := user.New(b)
 	u.Run("server", "start")
-	campaign := func(id string, n int) float64 {
-		defer succeeded(b, u, id, n)
-		u.Write("job.yaml", sweepOf(n, "cluster: local\nrun: echo loss ${{ n }}\nsweep: {minimize: loss}"))
-		return timed(func() { u.Run("run", "--id", id, "job.yaml") })
-	}
-	small, large := campaign("small", 1000), campaign("large", 10_000)
+	const job = "cluster: local\nrun: echo loss ${{ n }}\nsweep: {minimize: loss}"
+	small, _ := campaign(b, u, "small", 1000, job)
+	large, _ := campaign(b, u, "large", 10_000, job)
 	show("1,000 and 10,000 local trials", "%.1f s and %.1f s, %.1f×", small, large, large/small)
 	show("Longest history", "%d events", longestHistory(b, u))
-	for _, command := range [][]string{{"status"}, {"results"}, {"results", "--format", "json"}, {"report", "-o", "report.html"}} {
-		show(strings.Join(command, " ")+" of 10,000 trials", "%s", sample(3, func() float64 { return timed(func() { u.Run(append(command, "large")...) }) }))
-	}
+	reading(b, u, "large")
 	if keep := os.Getenv("BENCH_REPORT"); keep != "" {
 		u.Run("report", "large", "-o", keep)
+	}
+}
+
+// reading times the commands that read a whole campaign.
+func reading(b *testing.B, u *user.User, id string) {
+	for _, command := range []string{"list", "status ID", "results ID", "results ID --format json", "report ID -o report.html"} {
+		args := strings.Fields(strings.Replace(command, "ID", id, 1))
+		show(command, "%s", sample(3, func() float64 { return timed(func() { u.Run(args...) }) }))
 	}
 }
 
@@ -160,4 +194,5 @@ func BenchmarkHundredThousand(b *testing.B) {
 	succeeded(b, u, id, n)
 	show("Peak memory, with the results written", "%d MiB", memory(b, pid, "VmHWM"))
 	show("Longest history", "%d events", longestHistory(b, u))
+	reading(b, u, id)
 }
