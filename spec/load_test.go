@@ -333,6 +333,7 @@ func TestSlipsOfPastingAreNamed(t *testing.T) {
 		"run: a \\\n  --b":               "start the script with `|`",
 		"```yaml\nrun: x\n```":           "remove the lines of ```",
 		"name:a\nrun: x":                 "the space after each key's colon",
+		"r\x00u\x00n\x00":                "NUL bytes; save the file as UTF-8",
 		"run: caf\xe9":                   "save the file as UTF-8",
 		"run: x\nsweep: {search: ｇｒｉｄ}":  "choose from grid, random, tpe",
 	} {

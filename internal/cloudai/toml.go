@@ -31,7 +31,7 @@ func readTOML(path string) (*node, error) {
 				cause += `; the line has curly quotes: use ' or "`
 			}
 		}
-		if !utf8.Valid(data) || strings.Contains(text, "\x00") {
+		if !utf8.Valid(data) {
 			cause = "save the file as UTF-8 text"
 		}
 		return nil, fmt.Errorf("%s: not valid TOML: %s", path, cause)

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -14,6 +15,7 @@ import (
 
 var (
 	errTooLarge = errors.New("the file is larger than the limit of 1 MiB")
+	errBinary   = errors.New("the file holds NUL bytes; save the file as UTF-8 text")
 	lineEnds    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 	lookalikes  = strings.NewReplacer("\u00a0", " ", "\u2007", " ", "\u202f", " ", "\u3000", " ", "\u200b", "", "\u2060", "", "\ufeff", "")
 	// stretch is quoted text within one line, or the text up to the next quote.
@@ -31,6 +33,9 @@ func ReadText(path string) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxSize+1))
 	if len(data) > MaxSize {
 		return "", &fs.PathError{Op: "read", Path: path, Err: errTooLarge}
+	}
+	if slices.Contains(data, 0) {
+		return "", &fs.PathError{Op: "read", Path: path, Err: errBinary}
 	}
 	return lineEnds.Replace(string(data)), err
 }
