@@ -3,14 +3,11 @@ package watch
 import (
 	"errors"
 	"io/fs"
-	"maps"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/trainyard/trainyard/internal/runfolder"
-	"github.com/trainyard/trainyard/internal/secret"
 	"github.com/trainyard/trainyard/internal/verdict"
 	"github.com/trainyard/trainyard/run"
 )
@@ -82,38 +79,6 @@ func (r *liveRun) load() (*runfolder.Manifest, error) {
 	var err error
 	r.manifest, err = r.folder.ReadManifest()
 	return r.manifest, err
-}
-
-// secretsOf finds the values of a run's secrets. A failure is not remembered, and neither is a value for long:
-// fresh reads the sources again, so that a rotated token reaches the next submission.
-func (p *Poller) secretsOf(r *liveRun, fresh bool) (map[string]string, error) {
-	manifest, err := r.load()
-	if err != nil {
-		return nil, err
-	}
-	r.loading.Lock()
-	defer r.loading.Unlock()
-	if r.secrets == nil || fresh {
-		values, err := secret.Lookup(manifest.Template.Base().Secrets, p.Cluster.Secrets, p.Handover, manifest.Handover)
-		if err != nil {
-			return nil, err
-		}
-		for name, old := range r.secrets {
-			if values[name] != old {
-				r.retired = append(r.retired, old)
-			}
-		}
-		r.secrets = values
-	}
-	return r.secrets, nil
-}
-
-// redactorOf hides every value that the run's secrets have had since this poller started.
-func (p *Poller) redactorOf(r *liveRun) (*secret.Redactor, error) {
-	secrets, err := p.secretsOf(r, false)
-	r.loading.Lock()
-	defer r.loading.Unlock()
-	return secret.NewRedactor(slices.AppendSeq(slices.Clone(r.retired), maps.Values(secrets))...), err
 }
 
 // Stage stores a run's manifest in its folder. A retry stages again, with another handover.

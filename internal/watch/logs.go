@@ -24,7 +24,7 @@ type logs struct {
 	tail     *runfolder.Tail
 	reader   *verdict.Reader
 	redactor *secret.Redactor
-	// blind means that the secrets could not be read, so no text from the logs may leave the worker.
+	// blind means that the job's secrets can't be read or have changed, so no text from the logs may leave the worker.
 	blind  bool
 	mirror *mirror
 	// series holds samples that are not in the series file yet, whose length is written.
@@ -46,8 +46,7 @@ func (f *follower) openLogs() (*logs, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	l.redactor, err = f.redactorOf(f.a.run)
-	l.blind = err != nil
+	l.redactor, l.blind = f.redactorOf(f.a.run, f.order)
 	if f.Mirror != nil && !l.blind {
 		l.mirror = newMirror(f.Mirror, f.order, l.redactor, f.Log)
 	}
@@ -111,7 +110,7 @@ func (l *logs) metrics() run.Metrics { return l.job.Derive(l.reader.Metrics()) }
 
 func (l *logs) redact(text string) string {
 	if l.blind && len(l.job.Secrets) > 0 && text != "" {
-		return "(withheld: the job's secrets could not be read, so it can't be redacted)"
+		return "(withheld: the job's secrets can't be read or have changed, so it can't be redacted)"
 	}
 	return l.redactor.String(text)
 }

@@ -113,6 +113,7 @@ func (f *follower) settle(evidence verdict.Evidence) *Outcome {
 // tidy removes what an ended attempt leaves behind. The run ends with its own cause whatever happens here.
 func (f *follower) tidy() {
 	if f.logs == nil || len(f.logs.job.Secrets) > 0 || !f.recorded {
+		_ = os.Remove(f.order.dir().File(givenFile)) // most attempts have none
 		if err := f.order.dir().RemoveSecrets(); err != nil {
 			f.Log.Warn("could not remove a job's secrets", zap.Error(err))
 		}

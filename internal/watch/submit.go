@@ -118,6 +118,9 @@ func (p *Poller) prepare(r *liveRun, attempts []*attempt) ([]backend.Task, map[r
 			p.refuse(verdict.Rejected, err.Error(), a)
 			continue
 		}
+		if err := noteGiven(a.Order, secrets); err != nil {
+			return nil, nil, err
+		}
 		task := backend.NewTask(r.folder, manifest, job, a.Trial(), a.Attempt)
 		task.Inbox, task.Exclude, task.Secrets = p.note(task.Token), a.Exclude, secrets
 		tasks, byTask[task.ID] = append(tasks, task), a

@@ -324,3 +324,21 @@ func TestCancelEndsAJobWhoseHistoryCanNeverBeAsked(t *testing.T) {
 	r.Poller.Stop(verdict.StopCancel, order)
 	r.Expect(order, run.Cancelled, "")
 }
+
+func TestASecretStaysHiddenAfterARestart(t *testing.T) {
+	for after, want := range map[string]string{"the-first": "RuntimeError: bad key ***", "the-second": "(withheld"} {
+		t.Run(after, func(t *testing.T) {
+			r := rig(t, 4, &backendtest.Faulty{})
+			job, open := gated(t, "echo RuntimeError':' bad key $KEY >&2; exit 1\nsecrets: [KEY]\nretry: {rules: [{pattern: bad key, class: key, action: stop}]}")
+			job.Secrets = map[string]string{"KEY": "the-first"}
+			order := r.Submit(job)
+			r.AwaitOutput(order, "started")
+			r.Stop()
+			r.Rotate(order, map[string]string{"KEY": after})
+			open()
+			if outcome, judged := r.Start().Expect(order, run.Failed, "key"); !strings.HasPrefix(judged.Evidence, want) || strings.Contains(fmt.Sprint(outcome, judged), "the-first") {
+				t.Errorf("got %+v", judged)
+			}
+		})
+	}
+}

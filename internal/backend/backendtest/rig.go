@@ -158,6 +158,13 @@ func (r *Rig) Stage(job Job) watch.Order {
 	return order
 }
 
+// Rotate gives a staged job's secrets new values.
+func (r *Rig) Rotate(order watch.Order, secrets map[string]string) {
+	manifest, err := order.Folder.ReadManifest()
+	must(r.t, err)
+	must(r.t, r.handover.Put(manifest.Handover, secrets))
+}
+
 // Submit stages a job and submits its first attempt.
 func (r *Rig) Submit(job Job) watch.Order {
 	r.t.Helper()
