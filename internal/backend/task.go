@@ -71,6 +71,9 @@ func (t Task) install() error {
 	if err := os.MkdirAll(string(t.Dir()), 0o755); err != nil {
 		return err
 	}
+	if t.Output == t.Folder.Output() {
+		_ = os.Mkdir(t.Output, 0o755) // this only spares the script a process
+	}
 	if len(t.Secrets) > 0 {
 		if err := replace(t.Dir().File(runfolder.SecretsFile), script.Secrets(t.Secrets), 0o600); err != nil {
 			return err

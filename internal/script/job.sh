@@ -77,7 +77,7 @@ ty_launch() {
 	fi
 	export MASTER_ADDR=${ty_master:-$HOSTNAME}
 	ty_announce
-	if ty_prepare && mkdir -p -- "$ty_output" "$ty_cwd" && [[ -z $ty_signal ]]; then ty_start; fi
+	if ty_prepare && { [[ -d $ty_output && -d $ty_cwd ]] || mkdir -p -- "$ty_output" "$ty_cwd"; } && [[ -z $ty_signal ]]; then ty_start; fi
 	# The first task to fail is the cause. The others were stopped because of it.
 	if [[ -s $ty_dir/failed ]]; then read -r ty_status <"$ty_dir/failed"; fi
 	if ((ty_launchers == 1)); then set -- "$ty_dir"/secrets*; else set -- "$ty_dir/secrets-setup.$ty_launcher"; fi

@@ -129,27 +129,31 @@ func (*Backend) Cancel(ctx context.Context, handles []backend.Handle) error {
 	for _, handle := range handles {
 		doomed[place{handle.Batch, handle.Index}] = true
 	}
-	ids, spared := map[string][]string{}, map[string]bool{}
+	indexes, spared := map[string][]string{}, map[string]bool{}
 	for where, copies := range rows {
 		for _, r := range copies {
-			base, _, _ := strings.Cut(r.id, "_")
+			base, index, _ := strings.Cut(r.id, "_")
 			if _, ended := ends[r.state]; ended {
 				continue
 			} else if doomed[where] {
-				ids[base] = append(ids[base], r.id)
+				indexes[base] = append(indexes[base], index)
 			} else {
 				spared[base] = true
 			}
 		}
 	}
 	var args []string
-	for base, tasks := range ids {
+	for base, tasks := range indexes {
 		if !spared[base] {
-			tasks = []string{base}
+			args = append(args, base)
+			continue
 		}
-		args = append(args, tasks...)
+		// A list is one request to the controller, where each id would be one of its own.
+		for some := range slices.Chunk(tasks, 1000) {
+			args = append(args, base+"_["+strings.Join(some, ",")+"]")
+		}
 	}
-	for some := range slices.Chunk(args, 2000) {
+	for some := range slices.Chunk(args, 200) {
 		if _, err := call(ctx, "", "scancel", some...); err != nil && !said(err, "already completing", "Invalid job id") {
 			return err
 		}
