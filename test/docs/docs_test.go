@@ -1,5 +1,5 @@
-// Package docs checks the manual against the real CLI. The README's commands run. Other examples need GPUs or
-// a site of their own, so their files are loaded and planned, and their command lines parsed.
+// Package docs checks the manual against the real CLI. Its job files run on the labs, with a stand-in for the trainer.
+// Its configs name sites that don't exist, so those are loaded, and the command lines that need them are parsed.
 package docs
 
 import (
@@ -89,33 +89,21 @@ func TestCommandLinesParse(t *testing.T) {
 
 var isConfig = regexp.MustCompile(`(?m)^(clusters:|notify:\n)`)
 
-func TestYAMLBlocksLoad(t *testing.T) {
+func TestConfigsAndPresetsInThePagesLoad(t *testing.T) {
 	t.Parallel()
 	u := user.New(t)
-	u.Write("data/file", "")
 	for _, page := range top(t, "README.md", "docs/*.md") {
 		for _, block := range blocks(t, page, "yaml") {
-			config, job := "clusters: {lab: {backend: slurm}}", block
 			if isConfig.MatchString(block) {
-				config, job = block, "cluster: local\n"
-			}
-			// A block can show part of a file. This supplies the rest.
-			rest, args := "run: 'true'\nvars: {batch: 8}\nresources: {gpus: 8, time: 4h}\n", []string{"plan", "job.yaml"}
-			if strings.Contains(block, "range:") {
-				rest += "sweep: {search: random, trials: 4}"
-			}
-			if strings.Contains(block, "recipe: {required") {
-				args = append(args, "recipe=llama")
-			}
-			u.Write("rest.yaml", rest)
-			if strings.HasPrefix(job, "extends:") {
-				job += "run: 'true'\nimage: example.com/trainer:1\nresources: {gpus: 8, gpu_type: h100}\n"
+				u.Write(u.Config, block)
+				u.Write("job.yaml", "cluster: local\nrun: 'true'")
+			} else if strings.HasPrefix(block, "extends:") {
+				u.Write(u.Config, "clusters: {lab: {backend: slurm}}")
+				u.Write("job.yaml", block+"run: 'true'\nimage: example.com/trainer:1\nresources: {gpus: 8, gpu_type: h100}")
 			} else {
-				job += "extends: [./rest.yaml]\n"
+				continue
 			}
-			u.Write(u.Config, config)
-			u.Write("job.yaml", job)
-			if result := u.Try(args...); result.Code != 0 {
+			if result := u.Try("plan", "job.yaml"); result.Code != 0 {
 				t.Errorf("%s:\n%s\n%s", filepath.Base(page), block, result.Stderr)
 			}
 		}
