@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"net"
 	"net/url"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
@@ -15,33 +14,15 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/trainyard/trainyard/internal/yamltree"
 )
 
 var (
 	backends    = []string{string(BackendLocal), string(BackendSlurm), string(BackendKubernetes), string(BackendLepton), string(BackendKAG)}
-	clusterName = regexp.MustCompile(`^[\pL\pN_][\pL\pN\pM._-]{0,99}$`)
+	clusterName = regexp.MustCompile(`^[\pL\pN_][\pL\pN\pM._-]*$`)
 )
-
-// Home is the folder of the embedded server's state.
-func Home() string {
-	return userPath("TRAINYARD_HOME", "XDG_STATE_HOME", "~/.local/state", "trainyard")
-}
-
-// ConfigPath is where the config is looked for.
-func ConfigPath() string {
-	return userPath("TRAINYARD_CONFIG", "XDG_CONFIG_HOME", "~/.config", "trainyard/config.yaml")
-}
-
-func userPath(variable, folderVariable, folder, name string) string {
-	return fromHere(cmp.Or(os.Getenv(variable), filepath.Join(cmp.Or(os.Getenv(folderVariable), folder), name)))
-}
-
-func fromHere(path string) string {
-	here, _ := os.Getwd() // Without a current folder, a relative path fails where it is used.
-	return absolute(here, path)
-}
 
 // LoadConfig reads the config at path, or at ConfigPath if path is empty. Only that file may be missing.
 // Mistakes come as Problems.
@@ -107,7 +88,7 @@ func (c *Config) Cluster(name string) (*Cluster, error) {
 }
 
 func (c *Cluster) check(at *place) {
-	if c.Name = at.name; !clusterName.MatchString(c.Name) {
+	if c.Name = at.name; !clusterName.MatchString(c.Name) || utf8.RuneCountInString(c.Name) > 100 {
 		at.fail("a cluster's name has up to 100 letters, digits, '.', '_' and '-'")
 	}
 	if !at.key("backend").given() {

@@ -8,7 +8,6 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/trainyard/trainyard/internal/yamltree"
@@ -40,6 +39,8 @@ func (j *Job) check(at *place) {
 	if c, limit := j.Checkpoint, j.Resources.Time; c != nil && limit > 0 && c.Before >= limit {
 		at.key("checkpoint", "before").fail("%s is not less than resources.time, %s, so the signal would come before any work; make it shorter",
 			FormatDuration(c.Before), FormatDuration(limit))
+	} else if c != nil && c.Signal != "" && limit == 0 && !at.key("resources", "time").given() {
+		at.key("checkpoint", "signal").fail("the signal comes before the time limit, and there is none; set resources.time")
 	}
 }
 
@@ -158,11 +159,18 @@ func (s *Sweep) check(at *place) {
 		if stop.Metric = cmp.Or(stop.Metric, s.Goal().Metric); !hasGoal {
 			at.key("early_stop").require("metric")
 		}
-		if !at.key("early_stop", "maximize").given() {
+		switch {
+		case at.key("early_stop", "maximize").given():
+		case stop.Metric == s.Goal().Metric || lessIsBetter.MatchString(stop.Metric):
 			stop.Maximize = stop.Metric == s.Maximize
+		default:
+			at.key("early_stop").fail("is more of %s better, or less? Add `maximize: true` or `maximize: false`", stop.Metric)
 		}
 	}
 }
+
+// lessIsBetter knows the metrics whose direction goes without saying. A wrong guess would stop the best trials.
+var lessIsBetter = regexp.MustCompile(`(?i)(^|[^a-z])(loss|err(or)?|perplexity|ppl|time)$`)
 
 func (r *Resources) check(*place) { r.GPUType = strings.ToLower(r.GPUType) }
 
@@ -262,27 +270,4 @@ func checkPattern(at *place, pattern string) []string {
 		at.fail("a pattern must match within one line, but this holds a line break")
 	}
 	return groups
-}
-
-// recent remembers a bounded number of results by their source text.
-type recent[T any] struct {
-	mu      sync.Mutex
-	results map[string]T
-}
-
-func (r *recent[T]) get(source string, compute func() (T, error)) (T, error) {
-	const most = 512
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if result, found := r.results[source]; found {
-		return result, nil
-	}
-	result, err := compute()
-	if err == nil {
-		if r.results == nil || len(r.results) >= most {
-			r.results = map[string]T{}
-		}
-		r.results[source] = result
-	}
-	return result, err
 }

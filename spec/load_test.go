@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"github.com/trainyard/trainyard/internal/testlab"
 	"github.com/trainyard/trainyard/run"
 	"github.com/trainyard/trainyard/spec"
 )
@@ -29,10 +30,10 @@ type files map[string]string
 func (f files) write(t testing.TB) string {
 	t.Helper()
 	dir, err := filepath.EvalSymlinks(t.TempDir())
-	must(t, err)
+	testlab.Must(t, err)
 	for name, text := range f {
-		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+		testlab.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
+		testlab.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
 	return dir
 }
@@ -47,7 +48,7 @@ func (f files) load(t testing.TB, o spec.Options) (*spec.Template, error) {
 		o.Dir = f.write(t)
 	}
 	config, err := spec.LoadConfig(filepath.Join(o.Dir, "config.yaml"))
-	must(t, err)
+	testlab.Must(t, err)
 	if o.File == "" && o.Command == nil {
 		o.File = "job.yaml"
 	}
@@ -59,11 +60,11 @@ func (f files) load(t testing.TB, o spec.Options) (*spec.Template, error) {
 func (f files) template(t testing.TB, o spec.Options) *spec.Template {
 	t.Helper()
 	loaded, err := f.load(t, o)
-	must(t, err)
+	testlab.Must(t, err)
 	data, err := json.Marshal(loaded)
-	must(t, err)
+	testlab.Must(t, err)
 	var sent spec.Template
-	must(t, json.Unmarshal(data, &sent))
+	testlab.Must(t, json.Unmarshal(data, &sent))
 	equal(t, sent.Digest(), loaded.Digest())
 	equal(t, sent.Base(), loaded.Base())
 	return &sent
@@ -72,7 +73,7 @@ func (f files) template(t testing.TB, o spec.Options) *spec.Template {
 func (f files) job(t testing.TB, o spec.Options) *spec.Job {
 	t.Helper()
 	job, err := f.template(t, o).Resolve(0, nil)
-	must(t, err)
+	testlab.Must(t, err)
 	return job
 }
 
@@ -84,13 +85,6 @@ func template(t testing.TB, text string) *spec.Template {
 func job(t testing.TB, text string) *spec.Job {
 	t.Helper()
 	return files{"job.yaml": text}.job(t, spec.Options{})
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func equal[T any](t testing.TB, got, want T) {
@@ -117,7 +111,7 @@ func refused(t testing.TB, err error, want ...string) {
 
 func TestEveryKey(t *testing.T) {
 	text, err := os.ReadFile("testdata/everything.yaml")
-	must(t, err)
+	testlab.Must(t, err)
 	tpl := template(t, string(text))
 	equal(t, tpl.Axes(), []spec.Axis{
 		{Name: "lr", Values: []string{"1e-4", "3e-4"}},
@@ -128,7 +122,7 @@ func TestEveryKey(t *testing.T) {
 	equal(t, tpl.Check(spec.Point{0, 2, 1}), "tensor parallelism must stay within a node (model.tp=16, resources.gpus=8)")
 
 	got, err := tpl.Resolve(7, spec.Point{1, 1, 1})
-	must(t, err)
+	testlab.Must(t, err)
 	want := job(t, "run: x") // It has the other backends' defaults.
 	overlay(want, spec.Job{
 		Name: "llama3-8b", Cluster: "h100", Image: "nvcr.io/nvidia/nemo:25.07", Mounts: []string{"/lustre/data:/data"},
@@ -162,7 +156,7 @@ func TestEveryKey(t *testing.T) {
 	equal(t, got, want)
 	equal(t, tpl.Params(spec.Point{1, 1, 1}), got.Params)
 	resources, err := tpl.Resources(spec.Point{1, 1, 1})
-	must(t, err)
+	testlab.Must(t, err)
 	equal(t, resources, got.Resources)
 }
 
@@ -214,14 +208,14 @@ constraints:
 func TestClusterFromAWorkerKeepsItsDefaults(t *testing.T) {
 	dir := files{"config.yaml": "clusters: {far: {backend: slurm, slurm: {account: site}, defaults: {params: {v: 3.10, w: 007}}}}", "job.yaml": "run: x\nnotify: [theirs]"}.write(t)
 	config, err := spec.LoadConfig(filepath.Join(dir, "config.yaml"))
-	must(t, err)
+	testlab.Must(t, err)
 	data, err := json.Marshal(config.Clusters["far"])
-	must(t, err)
+	testlab.Must(t, err)
 	tpl, err := spec.Load(spec.Options{File: "job.yaml", Dir: dir, Lookup: func(string) (c *spec.Cluster, err error) {
 		err = json.Unmarshal(data, &c)
 		return c, err
 	}})
-	must(t, err)
+	testlab.Must(t, err)
 	equal(t, tpl.Base().Params, map[string]string{"v": "3.10", "w": "007"})
 	equal(t, tpl.Base().Slurm.Account, "site")
 }
@@ -235,7 +229,7 @@ func TestExtendsLimits(t *testing.T) {
 		_, err := f.load(t, spec.Options{})
 		return err
 	}
-	must(t, chain(16))
+	testlab.Must(t, chain(16))
 	refused(t, chain(17), "16.yaml:1: extends: the chain of files is past the limit of 16")
 	_, err := files{"job.yaml": "extends: a.yaml", "a.yaml": "\nextends: ./job.yaml"}.load(t, spec.Options{})
 	refused(t, err, "a.yaml:2: extends: job.yaml leads back to itself")
@@ -279,18 +273,18 @@ func TestCodeLinksAndOutput(t *testing.T) {
 	_, err := f.load(t, at("repo/jobs/bad.yaml"))
 	refused(t, err, "bad.yaml:3: links: "+dir+"/repo/jobs/absent does not exist", "bad.yaml:4: links: ../../loose is not inside")
 	trial, err := f.template(t, at("repo/jobs/each.yaml")).Resolve(2, nil)
-	must(t, err)
+	testlab.Must(t, err)
 	equal(t, trial.Output, "/o/demo/2/x")
 }
 
 func TestDigest(t *testing.T) {
 	dir := files{"config.yaml": testConfig, "job.yaml": "run: x ${{ id }}\nparams: {a: 1, b: 2}\nvars: {c: 3}"}.write(t)
 	config, err := spec.LoadConfig(filepath.Join(dir, "config.yaml"))
-	must(t, err)
+	testlab.Must(t, err)
 	digest := func(o spec.Options) string {
 		o.File, o.Dir, o.Config = "job.yaml", dir, config
 		tpl, err := spec.Load(o)
-		must(t, err)
+		testlab.Must(t, err)
 		return tpl.Digest()
 	}
 	equal(t, digest(spec.Options{User: "a"}), digest(spec.Options{User: "b", ID: "other"}))
@@ -309,7 +303,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "BOM": "\ufeff" + clean, "UTF-16": string(wide),
 		"tabs": strings.ReplaceAll(clean, "  ", "\t"), "spaced unit": strings.ReplaceAll(clean, "8GB", "8 gb"), "marks": "---\n" + clean + "---\n",
 		"CR": strings.ReplaceAll(clean, "\n", "\r"), "CR and tabs": strings.NewReplacer("\n", "\r", "  ", "\t").Replace(clean),
-		"non-breaking spaces": strings.ReplaceAll(clean, " ", "\u00a0"), "quoted unit": strings.ReplaceAll(clean, "8GB", "'8\u202fGB'"),
+		"non-breaking spaces": strings.NewReplacer("echo ", "echo ", " ", "\u00a0").Replace(clean), "quoted unit": strings.ReplaceAll(clean, "8GB", "'8\u202fGB'"),
 		"no width": strings.ReplaceAll(clean, ":", "\u200b:"), "joined files": "# a\n\ufeff" + clean,
 		"a tab on an empty line": strings.Replace(clean, "\n", "\n\t\n", 2),
 		"anchors":                strings.ReplaceAll(clean, "params:\n  m:\n", "vars: {base: &b {a: 2}}\nparams:\n  m:\n    <<: *b\n"),
@@ -318,10 +312,10 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
-func TestQuotedTextStaysAsTyped(t *testing.T) {
-	got := job(t, "run: tr -d '\u00a0'\nenv: {A: \"\\\"\u00a0\", B: '“b”', C: it’s 1–5}")
+func TestValuesStayAsTyped(t *testing.T) {
+	got := job(t, "run: tr -d '\u00a0'\nenv: {A: \"\\\"\u00a0\", B: '“b”', C: it’s 1–5, D: 学習\u3000率\u00a0b\u200bc}")
 	equal(t, got.Run, "tr -d '\u00a0'")
-	equal(t, got.Env, map[string]spec.EnvValue{"A": {Text: "\"\u00a0"}, "B": {Text: "“b”"}, "C": {Text: "it’s 1–5"}})
+	equal(t, got.Env, map[string]spec.EnvValue{"A": {Text: "\"\u00a0"}, "B": {Text: "“b”"}, "C": {Text: "it’s 1–5"}, "D": {Text: "学習\u3000率\u00a0b\u200bc"}})
 }
 
 func TestSlipsOfPastingAreNamed(t *testing.T) {
@@ -330,6 +324,7 @@ func TestSlipsOfPastingAreNamed(t *testing.T) {
 		"run: x\nmetrics:\n  a: ‘a=(.)’": ":3: the quote ‘ is curly",
 		"run: x\nparams: {lr: [1e−4]}":   ":2: 1e−4 holds a typographic dash, so it is no number; write 1e-4",
 		"run: |\n  a\n  b \\ \n  --c":    ":3: run: a space follows the backslash",
+		"run: python\u00a0train.py":      "non-breaking or zero-width space",
 		"run: a \\\n  --b":               "start the script with `|`",
 		"```yaml\nrun: x\n```":           "remove the lines of ```",
 		"name:a\nrun: x":                 "the space after each key's colon",

@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/trainyard/trainyard/internal/testlab"
 	"github.com/trainyard/trainyard/run"
 	"github.com/trainyard/trainyard/spec"
 )
@@ -17,8 +18,8 @@ func TestPresetsAreOrdinaryYAML(t *testing.T) {
 	equal(t, spec.Presets(), []string{"cosmos", "megatron", "nemo-perf", "nemo-run"})
 	for _, name := range spec.Presets() {
 		text, err := spec.Preset(name)
-		must(t, err)
-		must(t, yaml.Unmarshal(text, new(any)))
+		testlab.Must(t, err)
+		testlab.Must(t, yaml.Unmarshal(text, new(any)))
 	}
 }
 
@@ -167,10 +168,10 @@ func TestNemoRun(t *testing.T) {
 
 func TestCosmosMovesByClusterAlone(t *testing.T) {
 	config, err := spec.LoadConfig("../examples/cosmos/config.yaml")
-	must(t, err)
+	testlab.Must(t, err)
 	for cluster, want := range map[string][]string{"training": {"/shared/users/ada", "True"}, "cloud": {"/workspace/users/ada", "False"}} {
 		tpl, err := spec.Load(spec.Options{File: "../examples/cosmos/job.yaml", Config: config, Cluster: cluster, User: "ada"})
-		must(t, err)
+		testlab.Must(t, err)
 		got, root := tpl.Base(), want[0]
 		equal(t, got.Output, root+"/runs/transfer/edge-control/"+tpl.Started.Format("20060102-150405"))
 		equal(t, got.Secrets, []string{"WANDB_API_KEY"})
@@ -187,7 +188,7 @@ func TestCosmosMovesByClusterAlone(t *testing.T) {
 
 func TestNemoPerfExample(t *testing.T) {
 	file, err := filepath.Abs("../examples/nemo-perf/job.yaml")
-	must(t, err)
+	testlab.Must(t, err)
 	equal(t, files{}.job(t, spec.Options{File: file}).Slurm.Sbatch["segment"], "18")
 	equal(t, files{}.job(t, spec.Options{File: file, Nodes: "72", Overrides: []string{"global_batch_size=288"}}).Params["data.global_batch_size"], "288")
 }

@@ -3,6 +3,7 @@ package spec_test
 import (
 	"testing"
 
+	"github.com/trainyard/trainyard/internal/testlab"
 	"github.com/trainyard/trainyard/spec"
 )
 
@@ -50,7 +51,7 @@ sweep: {search: random, trials: 5}`}
 			}
 		}
 		want, err := campaign.Resolve(1, point)
-		must(t, err)
+		testlab.Must(t, err)
 		alone := f.template(t, optionsOf(campaign.Rerun(point)))
 		equal(t, alone.IsCampaign(), false)
 		got := alone.Base()

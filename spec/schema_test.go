@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/trainyard/trainyard/internal/testlab"
 	"github.com/trainyard/trainyard/internal/yamltree"
 	"github.com/trainyard/trainyard/spec"
 )
@@ -17,11 +18,11 @@ import (
 func resolve(t *testing.T, generate func() ([]byte, error)) *jsonschema.Resolved {
 	t.Helper()
 	text, err := generate()
-	must(t, err)
+	testlab.Must(t, err)
 	var schema jsonschema.Schema
-	must(t, json.Unmarshal(text, &schema))
+	testlab.Must(t, json.Unmarshal(text, &schema))
 	resolved, err := schema.Resolve(&jsonschema.ResolveOptions{ValidateDefaults: true})
-	must(t, err)
+	testlab.Must(t, err)
 	return resolved
 }
 
@@ -61,7 +62,7 @@ func TestExamplesMatchTheSchemas(t *testing.T) {
 		}
 		for _, path := range paths {
 			text, err := os.ReadFile(path)
-			must(t, err)
+			testlab.Must(t, err)
 			schema := jobs
 			if strings.Contains(path, "config") {
 				schema = configs
@@ -87,7 +88,7 @@ func TestSchemasRefuseAMisspelling(t *testing.T) {
 		{configs, "clusters: {a: {slurm: {partition: b}}}", "partition", "partiton"},
 		{configs, "clusters: {a: {defaults: {resources: {time: 1h}}}}", "time", "tiem"},
 	} {
-		must(t, validate(t, c.schema, c.text))
+		testlab.Must(t, validate(t, c.schema, c.text))
 		if misspelt := strings.Replace(c.text, c.right, c.wrong, 1); validate(t, c.schema, misspelt) == nil {
 			t.Errorf("%s passes", misspelt)
 		}

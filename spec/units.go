@@ -87,6 +87,9 @@ func FormatDuration(d time.Duration) string {
 	return text.String()
 }
 
+// MiB is the size in whole mebibytes, rounded up.
+func (s Size) MiB() int64 { return int64(s+1<<20-1) >> 20 }
+
 // ParseSize reads 240GiB, 512Mi or 8 GB. GB counts in thousands. GiB, Gi and a lone G, as in Slurm, count in 1024s.
 func ParseSize(text string) (Size, error) {
 	clean := simplify(text)

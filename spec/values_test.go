@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trainyard/trainyard/internal/testlab"
 	"github.com/trainyard/trainyard/run"
 	"github.com/trainyard/trainyard/spec"
 )
@@ -25,7 +26,7 @@ func TestSpellingReachesTheProgram(t *testing.T) {
 	} {
 		got := job(t, "params:\n  v: "+typed+"\nenv: {V: ${{ v }}}\nrun: printf '%s|' ${{ v }} ${{ overrides }} # ${{ unknown }}")
 		out, err := exec.Command("bash", "-c", got.Run).Output()
-		must(t, err)
+		testlab.Must(t, err)
 		equal(t, string(out), want[0]+"|v="+want[1]+"|")
 		equal(t, []string{got.Env["V"].Text, got.Params["v"]}, []string{want[0], want[0]})
 	}
@@ -64,7 +65,7 @@ sweep: {search: tpe, trials: 50, maximize: loss, early_stop: {}}`)
 	equal(t, tpl.Axes()[3], spec.Axis{Name: "lr", Range: &spec.Range{Low: 1e-5, High: 1e-2, Log: true}})
 	equal(t, tpl.Params(spec.Point{0, 0, 0, 0.000123456789, 0}), map[string]string{"one": "1", "size.a.b": "1", "lr": "0.000123457", "resources.nodes": "1"})
 	got, err := tpl.Resolve(1, spec.Point{1, 0, 1, 1e-5, 1})
-	must(t, err)
+	testlab.Must(t, err)
 	equal(t, got.Params, map[string]string{"vp": "2", "one": "1", "size.a.b": "2", "size.c": "[3]", "lr": "1e-05", "resources.nodes": "4"})
 	equal(t, []any{got.Run, got.Resources.Nodes, got.Sweep.Parallel}, []any{"x 2", 4, 5})
 	equal(t, got.Sweep.EarlyStop, &spec.EarlyStop{Metric: "loss", Maximize: true, Factor: 3})
@@ -83,9 +84,9 @@ metrics:
   rate: {expr: ${{ batch / t }}}
   double: {expr: rate * 2}
   ppl: {expr: '2 ** metrics["val/loss"]'}`))
-	must(t, err)
+	testlab.Must(t, err)
 	var sent spec.Job
-	must(t, json.Unmarshal(data, &sent))
+	testlab.Must(t, json.Unmarshal(data, &sent))
 	equal(t, sent.Derive(run.Metrics{"t": 0.5}), run.Metrics{"t": 0.5, "rate": 16, "double": 32})
 	equal(t, sent.Derive(run.Metrics{"t": 0, "val/loss": 3}), run.Metrics{"t": 0, "val/loss": 3, "ppl": 8})
 	equal(t, math.IsNaN(float64(sent.Derive(run.Metrics{"t": run.Number(math.NaN())})["rate"])), true)
@@ -131,18 +132,18 @@ notify:
 	t.Setenv("PATH", filepath.Join(dir, "bin"))
 
 	config, err := spec.LoadConfig(spec.ConfigPath())
-	must(t, err)
+	testlab.Must(t, err)
 	local, err := config.Cluster("")
-	must(t, err)
+	testlab.Must(t, err)
 	equal(t, []any{local.Backend, local.Root, local.MaxJobs, config.MaxSnapshot}, []any{spec.BackendLocal, "/home/u/.local/state/trainyard/clusters/local", runtime.NumCPU(), spec.Size(1 << 30)})
 
-	must(t, os.Chmod(filepath.Join(dir, "bin/sbatch"), 0o700))
+	testlab.Must(t, os.Chmod(filepath.Join(dir, "bin/sbatch"), 0o700))
 	config, err = spec.LoadConfig("")
-	must(t, err)
+	testlab.Must(t, err)
 	equal(t, []any{config.DefaultCluster, config.Clusters["slurm"].Slurm.Gres}, []any{"slurm", true})
 
 	config, err = spec.LoadConfig(filepath.Join(dir, "config.yaml"))
-	must(t, err)
+	testlab.Must(t, err)
 	a := config.Clusters[config.DefaultCluster]
 	equal(t, []any{len(config.Clusters), a.Name, a.Root, a.Store.URL, a.Secrets["K"].File}, []any{3, "a", "/home/u/r", "s3://b/p", dir + "/token"})
 	equal(t, config.Notify["hook"], spec.Channel{Webhook: &spec.Source{Text: "http://127.0.0.1:9/x"}, On: []spec.Event{spec.EventEnd, spec.EventOutage}})
@@ -161,7 +162,7 @@ func FuzzDuration(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		if d, err := spec.ParseDuration(text); err == nil && d >= time.Second {
 			again, err := spec.ParseDuration(spec.FormatDuration(d))
-			must(t, err)
+			testlab.Must(t, err)
 			equal(t, again.Round(time.Second), d.Round(time.Second))
 		}
 	})
@@ -183,7 +184,7 @@ func FuzzSize(f *testing.F) {
 func fuzzLoad(f *testing.F, file func(input string) string) {
 	dir := files{"config.yaml": testConfig}.write(f)
 	f.Fuzz(func(t *testing.T, input string) {
-		must(t, os.WriteFile(filepath.Join(dir, "job.yaml"), []byte(file(input)), 0o600))
+		testlab.Must(t, os.WriteFile(filepath.Join(dir, "job.yaml"), []byte(file(input)), 0o600))
 		_, err := files{}.load(t, spec.Options{Dir: dir})
 		if problems, _ := err.(spec.Problems); len(problems) == 0 { //nolint:errorlint // It must not be wrapped.
 			files{}.template(t, spec.Options{Dir: dir})
@@ -193,7 +194,7 @@ func fuzzLoad(f *testing.F, file func(input string) string) {
 
 func FuzzLoad(f *testing.F) {
 	everything, err := os.ReadFile("testdata/everything.yaml")
-	must(f, err)
+	testlab.Must(f, err)
 	f.Add(string(everything))
 	f.Add("run: |\n  cat <<-E `a ${{ 1 }}` \"${x:-${{ 2 }}}\"\n  \t$a${{ 3 }}\n  E\nvars: {a: &x [{b: 1}], c: *x}")
 	fuzzLoad(f, func(input string) string { return input })

@@ -14,6 +14,7 @@ var slips = []struct {
 }{
 	{regexp.MustCompile(`^([\w.+-]+=)?[“„‘]`), `a curly quote is no quote to bash; use ' or ", around it if you mean it`},
 	{regexp.MustCompile(`^[\x{2013}\x{2014}\x{2212}]-?\w`), "a word starts with a typographic dash; write - or --, or put the word in quotes"},
+	{regexp.MustCompile(`[\x{a0}\x{2007}\x{202f}\x{3000}\x{200b}\x{2060}\x{feff}]`), "a word holds a non-breaking or zero-width space, which is no space to bash; type it again, or put the word in quotes"},
 	{regexp.MustCompile(`^\\ -`), "a backslash stands before a space, not a line's end; to keep the lines apart, start the script with `|`"},
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/trainyard/trainyard/internal/cloudai"
 	"github.com/trainyard/trainyard/internal/sweep"
+	"github.com/trainyard/trainyard/internal/testlab"
 	"github.com/trainyard/trainyard/spec"
 )
 
@@ -21,28 +22,21 @@ var update = flag.Bool("update", false, "rewrite the golden files")
 
 var everything = cloudai.Options{Scenario: "testdata/test_scenario/everything.toml", System: "testdata/system/slurm.toml"}
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func convert(t *testing.T, o cloudai.Options) *cloudai.Import {
 	t.Helper()
 	imported, err := cloudai.Convert(o)
-	must(t, err)
+	testlab.Must(t, err)
 	return imported
 }
 
 func TestGoldenFiles(t *testing.T) {
 	imported := convert(t, everything)
 	if *update {
-		must(t, imported.Write("testdata/golden", true))
+		testlab.Must(t, imported.Write("testdata/golden", true))
 	}
 	for _, file := range append(imported.Jobs, *imported.Config) {
 		want, err := os.ReadFile(filepath.Join("testdata/golden", file.Name))
-		must(t, err)
+		testlab.Must(t, err)
 		if string(file.Text) != string(want) {
 			t.Errorf("%s differs from its golden file; if that is meant, run with -update\n%s", file.Name, file.Text)
 		}
@@ -54,20 +48,20 @@ func TestGoldenFiles(t *testing.T) {
 
 func TestImportedJobsMeanTheSame(t *testing.T) {
 	dir := t.TempDir()
-	must(t, convert(t, everything).Write(dir, false))
+	testlab.Must(t, convert(t, everything).Write(dir, false))
 	config, err := spec.LoadConfig(filepath.Join(dir, "config.yaml"))
-	must(t, err)
+	testlab.Must(t, err)
 	load := func(name string, points, rejected int, words ...string) *spec.Job {
 		t.Helper()
 		template, err := spec.Load(spec.Options{File: name, Dir: dir, Config: config})
-		must(t, err)
+		testlab.Must(t, err)
 		plan, err := sweep.NewPlan(template)
-		must(t, err)
+		testlab.Must(t, err)
 		if plan.Points != points || plan.Rejected != rejected {
 			t.Errorf("%s has %d points, %d rejected; want %d and %d", name, plan.Points, plan.Rejected, points, rejected)
 		}
 		got, err := shell.Fields(template.Base().Run, nil)
-		must(t, err)
+		testlab.Must(t, err)
 		for _, word := range words {
 			if !slices.Contains(got, word) {
 				t.Errorf("%s does not pass %s: %q", name, word, got)
@@ -96,10 +90,10 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		dir := t.TempDir()
 		for _, name := range []string{"test/base.toml", "test/network.toml", "test_scenario/everything.toml"} {
 			data, err := os.ReadFile(filepath.Join("testdata", name))
-			must(t, err)
+			testlab.Must(t, err)
 			text, err := save(strings.ReplaceAll(string(data), "\n", "\r\n"))
-			must(t, err)
-			must(t, os.WriteFile(filepath.Join(dir, filepath.Base(name)), []byte(text), 0o600))
+			testlab.Must(t, err)
+			testlab.Must(t, os.WriteFile(filepath.Join(dir, filepath.Base(name)), []byte(text), 0o600))
 		}
 		for i, job := range convert(t, cloudai.Options{Scenario: filepath.Join(dir, "everything.toml")}).Jobs {
 			if string(job.Text) != string(want.Jobs[i].Text) {
@@ -111,7 +105,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestASystemAsPeopleTypeIt(t *testing.T) {
 	system := filepath.Join(t.TempDir(), "system.toml")
-	must(t, os.WriteFile(system, []byte("name = 'cafe\u0301'\nscheduler = 'SLURM'"), 0o600))
+	testlab.Must(t, os.WriteFile(system, []byte("name = 'cafe\u0301'\nscheduler = 'SLURM'"), 0o600))
 	config := string(convert(t, cloudai.Options{Scenario: everything.Scenario, System: system}).Config.Text)
 	if !strings.Contains(config, "cafe\u0301:\n    backend: slurm\n") {
 		t.Errorf("got\n%s", config)
@@ -121,14 +115,14 @@ func TestASystemAsPeopleTypeIt(t *testing.T) {
 func TestEditsAreNotOverwritten(t *testing.T) {
 	dir, imported := t.TempDir(), convert(t, everything)
 	edited := filepath.Join(dir, "config.yaml")
-	must(t, os.WriteFile(edited, []byte("mine"), 0o600))
+	testlab.Must(t, os.WriteFile(edited, []byte("mine"), 0o600))
 	err := imported.Write(dir, false)
 	files, _ := os.ReadDir(dir)
 	if text, _ := os.ReadFile(edited); err == nil || !strings.Contains(err.Error(), "config.yaml") || string(text) != "mine" || len(files) != 1 {
 		t.Fatalf("error %v, with %d files and the config %q", err, len(files), text)
 	}
-	must(t, imported.Write(dir, true))
-	must(t, imported.Write(dir, false))
+	testlab.Must(t, imported.Write(dir, true))
+	testlab.Must(t, imported.Write(dir, false))
 }
 
 func TestMistakes(t *testing.T) {
@@ -150,7 +144,7 @@ func TestMistakes(t *testing.T) {
 		small + "cmd_args.task = ['pretrain', 'predict']": "cmd_args.task needs one value",
 	} {
 		scenario := filepath.Join(t.TempDir(), "s.toml")
-		must(t, os.WriteFile(scenario, []byte(text), 0o600))
+		testlab.Must(t, os.WriteFile(scenario, []byte(text), 0o600))
 		if _, err := cloudai.Convert(cloudai.Options{Scenario: scenario, TestsDir: "testdata/test"}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trainyard/trainyard/internal/testlab"
 	"github.com/trainyard/trainyard/internal/testlab/user"
 	"github.com/trainyard/trainyard/run"
 )
@@ -24,8 +25,8 @@ func write(t *testing.T, u *user.User, id string) (data written) {
 	t.Helper()
 	u.Run("report", id, "-o", "out/report.html")
 	page, err := os.ReadFile(filepath.Join(u.Dir, "out/report.html"))
-	must(t, err)
-	must(t, json.Unmarshal(regexp.MustCompile(`type="application/json">(.*)</script>`).FindSubmatch(page)[1], &data))
+	testlab.Must(t, err)
+	testlab.Must(t, json.Unmarshal(regexp.MustCompile(`type="application/json">(.*)</script>`).FindSubmatch(page)[1], &data))
 	return data
 }
 
@@ -53,7 +54,7 @@ sweep: {search: random, trials: 3, minimize: loss}`)
 	equal(t, write(t, u, string(campaign.Best.ID)).Featured, data.Featured)
 	equal(t, write(t, u, "again").Trials, data.Trials[:1])
 
-	must(t, os.RemoveAll(campaign.Folder))
+	testlab.Must(t, os.RemoveAll(campaign.Folder))
 	if data = write(t, u, id); len(data.Trials) != 3 || !strings.Contains(data.NoCurves, "out of reach") {
 		t.Errorf("without the run's folder: %+v", data)
 	}

@@ -24,13 +24,6 @@ import (
 
 var start = time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func equal[T any](t *testing.T, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
@@ -64,9 +57,9 @@ type page struct {
 func (p page) open(r *report.Report) {
 	p.Helper()
 	path := filepath.Join(p.TempDir(), "report.html")
-	must(p.T, store.WriteWith(path, 0o644, r.Write))
+	testlab.Must(p.T, store.WriteWith(path, 0o644, r.Write))
 	p.browser.Requests, p.browser.Errors = nil, nil
-	must(p.T, p.browser.Open(path))
+	testlab.Must(p.T, p.browser.Open(path))
 	p.Cleanup(func() {
 		if len(p.browser.Errors) > 0 || len(p.browser.Requests) != 1 {
 			p.Errorf("errors %q, requests %q", p.browser.Errors, p.browser.Requests)
@@ -77,7 +70,7 @@ func (p page) open(r *report.Report) {
 // texts runs a statement, and gives the text of each element that matches.
 func (p page) texts(statement, selector string) (texts []string) {
 	p.Helper()
-	must(p.T, p.browser.Eval(fmt.Sprintf("%s; [...document.querySelectorAll(%q)].map((e) => e.textContent)", statement, selector), &texts))
+	testlab.Must(p.T, p.browser.Eval(fmt.Sprintf("%s; [...document.querySelectorAll(%q)].map((e) => e.textContent)", statement, selector), &texts))
 	return texts
 }
 
@@ -90,8 +83,8 @@ func (p page) shows(statement, selector, want string) {
 
 func TestInChromium(t *testing.T) {
 	chromium, err := browser.Start(testlab.Program(t, "chromium"))
-	must(t, err)
-	t.Cleanup(func() { must(t, chromium.Close()) })
+	testlab.Must(t, err)
+	t.Cleanup(func() { testlab.Must(t, chromium.Close()) })
 	for name, test := range map[string]func(page){
 		"text stays text": textStaysText, "the table sorts": tableSorts, "GPU-hours": gpuHours, "every shape": everyShape,
 	} {
@@ -177,7 +170,7 @@ func TestCurvesJoinAttempts(t *testing.T) {
 	trials := campaign(1).Trials
 	trials[0].Attempts[0].Number = 3
 	curves, err := report.ReadCurves(t.Context(), trials, series("1\t9\tloss\n2\t8\tloss\n3\t7\tloss\n", "", "2\t6\tloss\n3\tNaN\tloss\n4\t5\tloss\n"))
-	must(t, err)
+	testlab.Must(t, err)
 	equal(t, curves["c/1"]["loss"], report.Curve{{Step: 1, Value: 9}, {Step: 2, Value: 6}, {Step: 4, Value: 5}})
 
 	down := errors.New("down")
@@ -191,7 +184,7 @@ func TestCurvesStaySmallAndKeepSpikes(t *testing.T) {
 		fmt.Fprintf(&file, "%d\t%d\tloss\n", step, map[bool]int{true: 99, false: step % 7}[step == 333])
 	}
 	curves, err := report.ReadCurves(t.Context(), campaign(1000).Trials, series(file.String()))
-	must(t, err)
+	testlab.Must(t, err)
 	best := curves["c/1"]["loss"]
 	if len(curves) != 300 || len(best) > 100 || best[0].Step != 1 || best[len(best)-1].Step != 500 || !slices.Contains(best, report.Point{Step: 333, Value: 99}) {
 		t.Errorf("%d trials, and the best has %v", len(curves), best)

@@ -5,12 +5,9 @@ package secret
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/trainyard/trainyard/internal/yamltree"
 	"github.com/trainyard/trainyard/spec"
 )
 
@@ -31,15 +28,11 @@ func Resolve(source spec.Source, getenv func(string) (string, bool)) (string, er
 }
 
 func readFile(path string) (string, error) {
-	data, err := os.ReadFile(path)
+	text, err := yamltree.ReadText(path)
 	if err != nil {
 		return "", err
 	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return "", fmt.Errorf("read %s: %w", path, err)
-	}
-	value := strings.TrimRight(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r\n")
+	value := strings.TrimSpace(text)
 	if value == "" {
 		return "", fmt.Errorf("the file %s is empty", path)
 	}

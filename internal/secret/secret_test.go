@@ -17,6 +17,7 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		"tok\n\n":                             "tok",
 		"\ufefftok\r\n":                       "tok",
 		"\xff\xfet\x00o\x00k\x00\r\x00\n\x00": "tok",
+		" tok \u00a0\n\n":                     "tok",
 		"a b\r\nc\r\n":                        "a b\nc",
 		"\n":                                  "",
 	} {

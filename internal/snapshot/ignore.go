@@ -3,14 +3,12 @@ package snapshot
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/trainyard/trainyard/internal/yamltree"
 )
 
 // ignoreFile names what to leave out of a snapshot, tracked or not, in the syntax of .gitignore.
@@ -30,19 +28,16 @@ type rules []rule
 
 // with returns the rules that hold in dir, given those above it and the name of its ignore file.
 func (rs rules) with(dir, name string) (rules, error) {
-	data, err := os.ReadFile(filepath.Join(dir, name))
+	text, err := yamltree.ReadText(filepath.Join(dir, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return rs, nil
-	}
-	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	}
 	if err != nil {
 		return nil, err
 	}
 	all := slices.Clip(rs)
-	for line := range strings.Lines(string(data)) {
-		pattern := strings.TrimRight(line, " \t\r\n")
+	for line := range strings.Lines(text) {
+		pattern := strings.TrimRight(line, " \t\n\u00a0")
 		if strings.HasSuffix(pattern, `\`) && strings.HasPrefix(line[len(pattern):], " ") {
 			pattern += " "
 		}

@@ -132,7 +132,7 @@ func wantRefusal(t *testing.T, o Options, parts ...string) string {
 
 func TestWorkTreeAsGitSeesIt(t *testing.T) {
 	kept := files{
-		".gitignore": "*.log\nwandb/\n", ignoreFile: "papers/\r\n*.ipynb\r\n", "forced.log": "tracked", "run.sh": "#!/bin/sh", "empty": "",
+		".gitignore": "*.log\nwandb/\n", ignoreFile: "papers/\u00a0\r*.ipynb\r\n", "forced.log": "tracked", "run.sh": "#!/bin/sh", "empty": "",
 		"link": "-> run.sh", "far": "-> /no/such/place", "a b\n\t\"'é": "odd", "-rf": "dash", "? x": "query", strings.Repeat("long/", 40) + "x": "deep",
 	}
 	dir := repository(t, files{"edited": "old", "deleted": "x", "papers/a.pdf": "x", "src/a.ipynb": "x", "data/x": "x", "was-dir/x": "x"})

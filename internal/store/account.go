@@ -12,9 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/minio/minio-go/v7/pkg/credentials"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/trainyard/trainyard/internal/yamltree"
 	"github.com/trainyard/trainyard/spec"
 )
 
@@ -72,15 +71,12 @@ type keyFile struct {
 
 func readKeyFile(path string) (keyFile, error) {
 	var file keyFile
-	data, err := os.ReadFile(path)
-	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	}
+	text, err := yamltree.ReadText(path)
 	if err != nil {
 		return file, fmt.Errorf("credentials: %w", err)
 	}
 	// The decoder's error is dropped because it can quote the file.
-	if json.Unmarshal(data, &file) != nil || file.Key == "" || file.Secret == "" {
+	if json.Unmarshal([]byte(text), &file) != nil || file.Key == "" || file.Secret == "" {
 		return file, fmt.Errorf("credentials: %s must be a JSON object with aws_access_key_id and aws_secret_access_key", path)
 	}
 	return file, nil

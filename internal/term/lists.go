@@ -22,7 +22,7 @@ func (s *Screen) List(runs []run.Status) {
 		}
 		rows[i] = Cells(string(status.ID), string(status.State), status.Cluster,
 			status.Started.Local().Format("Jan _2 15:04"), s.between(status.Started, status.Ended), note)
-		rows[i][1].Style = StyleOf(status.State)
+		rows[i][1].Style = styleOf(status.State)
 	}
 	s.Table([]string{"ID", "STATE", "CLUSTER", "STARTED", "TIME", "NOTE"}, rows)
 }
@@ -36,7 +36,7 @@ func (s *Screen) Results(status run.Status, trials []run.Status) {
 	}
 	rows := make([][]Cell, len(trials))
 	for i, trial := range trials {
-		row := []Cell{{Text: string(trial.ID)}, {string(trial.State), StyleOf(trial.State)}}
+		row := []Cell{{Text: string(trial.ID)}, {string(trial.State), styleOf(trial.State)}}
 		if status.Best != nil && status.Best.ID == trial.ID {
 			row[0].Style = Bold
 		}

@@ -69,7 +69,7 @@ func (l *Live) showJob(status run.Status) {
 }
 
 func (l *Live) attemptLine(a run.Attempt) string {
-	line := fmt.Sprintf("%s attempt %d %s", l.Paint(StyleOf(a.State), mark(a.State)), a.Number, a.State)
+	line := fmt.Sprintf("%s attempt %d %s", l.Paint(styleOf(a.State), mark(a.State)), a.Number, a.State)
 	if place := where(a); place != "" && !a.State.Ended() {
 		line += " as " + Clean(place)
 	}

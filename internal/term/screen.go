@@ -106,8 +106,8 @@ func wrap(text string, width int) string {
 	return b.String()
 }
 
-// StyleOf is the colour of a state.
-func StyleOf(state run.State) Style {
+// styleOf is the colour of a state.
+func styleOf(state run.State) Style {
 	switch state {
 	case run.Succeeded:
 		return Green

@@ -63,7 +63,7 @@ func (s *Screen) headline(status run.Status) {
 	} else if !status.Started.IsZero() {
 		when = ", started " + s.between(status.Started, status.Ended) + " ago"
 	}
-	style := StyleOf(status.State)
+	style := styleOf(status.State)
 	s.Line("%s %s %s on %s%s", s.Paint(style, mark(status.State)), s.Paint(Bold, string(status.ID)), s.Paint(style, state), Clean(status.Cluster), when)
 	s.Field("Why", Clean(status.Reason))
 }
@@ -85,7 +85,7 @@ func (s *Screen) attempt(a run.Attempt) {
 	if a.Class != "" {
 		state += " (" + string(a.Class) + ")"
 	}
-	s.Line("\nAttempt %d %s", a.Number, s.Paint(StyleOf(a.State), state))
+	s.Line("\nAttempt %d %s", a.Number, s.Paint(styleOf(a.State), state))
 	s.Field("Where", Clean(where(a)))
 	switch {
 	case a.Submitted.IsZero():
@@ -144,7 +144,7 @@ func (s *Screen) counts(n *run.Counts) string {
 		{run.Running, n.Running}, {run.Queued, n.Queued}, {run.Pending, n.Pending},
 	} {
 		if count.n > 0 {
-			parts = append(parts, s.Paint(StyleOf(count.state), fmt.Sprint(count.n, " ", count.state)))
+			parts = append(parts, s.Paint(styleOf(count.state), fmt.Sprint(count.n, " ", count.state)))
 		}
 	}
 	if n.Rejected > 0 {

@@ -90,3 +90,11 @@ func Isolate() []string {
 	}
 	return env
 }
+
+// Must ends the test if there is an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -18,8 +18,9 @@ var (
 	errBinary   = errors.New("the file holds NUL bytes; save the file as UTF-8 text")
 	lineEnds    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 	lookalikes  = strings.NewReplacer("\u00a0", " ", "\u2007", " ", "\u202f", " ", "\u3000", " ", "\u200b", "", "\u2060", "", "\ufeff", "")
-	// stretch is quoted text within one line, or the text up to the next quote.
-	stretch = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^"']+`)
+	// layout is the blanks that indent or end a line, or that stand beside a file's punctuation. Quoted text comes first, to be passed over.
+	layout = regexp.MustCompile(strings.ReplaceAll(`(?m)"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|^(?:_|-)+|_*[=\]}]_*|[:,\[{]_+|_+(?:[#:]|$)`,
+		"_", `[ \t\x{a0}\x{2007}\x{202f}\x{3000}\x{200b}\x{2060}\x{feff}]`))
 )
 
 // ReadText reads a file that a person saved: UTF-8 or, after a byte-order mark, UTF-16. Every line of the
@@ -40,13 +41,13 @@ func ReadText(path string) (string, error) {
 	return lineEnds.Replace(string(data)), err
 }
 
-// PlainSpaces undoes what pasting from a web page or a chat does unseen: non-breaking spaces become spaces,
-// and those of no width go. Text in quotes stays as it is.
+// PlainSpaces undoes what pasting from a web page or a chat does to a file's layout: non-breaking spaces become
+// spaces, and those of no width go. Within a value they may be meant, and stay.
 func PlainSpaces(text string) string {
 	if lookalikes.Replace(text) == text {
 		return text
 	}
-	return stretch.ReplaceAllStringFunc(text, func(part string) string {
+	return layout.ReplaceAllStringFunc(text, func(part string) string {
 		if part[0] == '"' || part[0] == '\'' {
 			return part
 		}

@@ -53,7 +53,7 @@ func TestCampaignsOutliveEveryPart(t *testing.T) {
 	// The laptop has no config, and no way to either cluster.
 	me := laptop(t, address, disk, volume)
 	var keys map[string]string
-	must(t, json.Unmarshal([]byte(read(store.Credentials)), &keys))
+	testlab.Must(t, json.Unmarshal([]byte(read(store.Credentials)), &keys))
 	for name, value := range keys {
 		me.Env = append(me.Env, strings.ToUpper(name)+"="+value)
 	}
@@ -105,14 +105,14 @@ func TestCampaignsOutliveEveryPart(t *testing.T) {
 		g.awaitStarts(trials)
 		last := g.started()[trials-1]
 		seen, err := os.Create(filepath.Join(t.TempDir(), "log"))
-		must(t, err)
+		testlab.Must(t, err)
 		follow := me.Command(t.Context(), "logs", "--follow", ids[cluster]+"/"+last)
 		follow.Stdout, follow.Stderr = seen, seen
-		must(t, follow.Start())
+		testlab.Must(t, follow.Start())
 		testlab.Eventually(t, "a running trial's log to reach the laptop", user.Patience, func() bool { return read(seen.Name()) != "" })
 		g.open(g.started()...)
-		must(t, follow.Wait())
-		must(t, seen.Close())
+		testlab.Must(t, follow.Wait())
+		testlab.Must(t, seen.Close())
 		if got, want := read(seen.Name()), fmt.Sprintf("working on %s\nloss %[1]s\n", last); got != want {
 			t.Errorf("logs --follow on %s printed %q, want %q", cluster, got, want)
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trainyard/trainyard/internal/testlab"
 	"github.com/trainyard/trainyard/internal/testlab/user"
 	"github.com/trainyard/trainyard/run"
 )
@@ -75,7 +76,7 @@ func TestClean(t *testing.T) {
 	u.Expect(1, "run", "job.yaml", "--id", "again")
 	u.Write("version", "2")
 	u.Expect(1, "run", "job.yaml", "--id", "gone")
-	must(t, os.Remove(filepath.Join(u.Dir, "version")))
+	testlab.Must(t, os.Remove(filepath.Join(u.Dir, "version")))
 	// A live campaign shares the first job's code. Another home's is paused, with no job at all.
 	live := u.Start("--set", "params.n=[1,2]", "--set", fmt.Sprintf("run=until [[ -e %s/open-mine ]]; do sleep 0.3; done; test -e job.yaml # ${{ n }}", g.dir), "job.yaml")
 	foreign := other.Start(g.sweep(other, "sweep", 2), "--set", "sweep.parallel=1")

@@ -40,7 +40,7 @@ func TestComposeFile(t *testing.T) {
 			}
 		}
 	}
-	must(t, json.Unmarshal([]byte(output(t, config())), &project))
+	testlab.Must(t, json.Unmarshal([]byte(output(t, config())), &project))
 	for name, service := range project.Services {
 		if name != "worker" && !regexp.MustCompile(`:\d+\.\d+`).MatchString(service.Image) {
 			t.Errorf("%s: the image %q is not pinned", name, service.Image)
@@ -65,12 +65,12 @@ func TestComposeFile(t *testing.T) {
 func TestSystemdUnits(t *testing.T) {
 	t.Parallel()
 	binary, err := user.Binary()
-	must(t, err)
+	testlab.Must(t, err)
 	for _, name := range []string{"trainyard-worker@.service", "trainyard-server.service"} {
 		// systemd wants the program to be installed.
 		unit := regexp.MustCompile(`[^=\s]*/bin/trainyard`).ReplaceAllString(read(top+"deploy/systemd/"+name), binary)
 		path := filepath.Join(t.TempDir(), name)
-		must(t, os.WriteFile(path, []byte(unit), 0o644))
+		testlab.Must(t, os.WriteFile(path, []byte(unit), 0o644))
 		if out := output(t, exec.Command(testlab.Program(t, "systemd-analyze"), "verify", path)); strings.Contains(out, "trainyard") {
 			t.Errorf("%s:\n%s", name, out)
 		}

@@ -50,12 +50,12 @@ func newProcess(t *testing.T, env []string, args ...string) *process {
 func (p *process) start() {
 	p.t.Helper()
 	log, err := os.OpenFile(p.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	must(p.t, err)
+	testlab.Must(p.t, err)
 	defer log.Close()
 	cmd, exited := exec.Command(p.args[0], p.args[1:]...), make(chan struct{})
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = "/", p.env, log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: p.as, Pdeathsig: syscall.SIGKILL}
-	must(p.t, cmd.Start())
+	testlab.Must(p.t, cmd.Start())
 	p.cmd, p.exited = cmd, exited
 	go func() {
 		_ = cmd.Wait()
@@ -95,15 +95,15 @@ func freeAddress(t *testing.T) (address, port string) {
 // postgres starts a new PostgreSQL. It refuses to run as root.
 func postgres(t *testing.T) (server *process, address string, ready func() bool) {
 	dir, err := os.MkdirTemp("", "postgres-")
-	must(t, err)
+	testlab.Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	var as *syscall.Credential
 	if os.Geteuid() == 0 {
 		owner, err := osuser.Lookup("postgres")
-		must(t, err)
+		testlab.Must(t, err)
 		uid, _ := strconv.Atoi(owner.Uid)
 		gid, _ := strconv.Atoi(owner.Gid)
-		must(t, os.Chown(dir, uid, gid))
+		testlab.Must(t, os.Chown(dir, uid, gid))
 		as = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 	}
 	initdb := exec.Command(testlab.Program(t, "initdb"), "--pgdata", dir, "--username=temporal", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
@@ -125,7 +125,7 @@ func postgres(t *testing.T) (server *process, address string, ready func() bool)
 // temporalOn starts Temporal's server on a PostgreSQL, with the namespace "default".
 func temporalOn(t *testing.T, postgres string) (server *process, address string) {
 	cache, err := os.UserCacheDir()
-	must(t, err)
+	testlab.Must(t, err)
 	binary := filepath.Join(cache, "trainyard-test", "bin", "temporal-on-postgres")
 	output(t, exec.Command("go", "build", "-o", binary, "./temporal"))
 	address, port := freeAddress(t)
@@ -160,7 +160,7 @@ func laptop(t *testing.T, temporal string, hidden ...string) *user.User {
 	if exec.Command("unshare", "--map-root-user", "--mount", "true").Run() != nil {
 		testlab.Missing(t, "a mount namespace", "run as root, or allow user namespaces")
 	}
-	must(t, os.Mkdir(u.Home, 0o700))
+	testlab.Must(t, os.Mkdir(u.Home, 0o700))
 	var inside strings.Builder
 	for _, dir := range append(hidden, u.Home) {
 		fmt.Fprintf(&inside, "mount -t tmpfs none %s && ", script.Quote(dir))
@@ -240,7 +240,7 @@ func (g gate) awaitStarts(n int) {
 // open lets these trials end.
 func (g gate) open(trials ...string) {
 	for _, n := range trials {
-		must(g.t, os.WriteFile(filepath.Join(g.dir, "open-"+n), nil, 0o644))
+		testlab.Must(g.t, os.WriteFile(filepath.Join(g.dir, "open-"+n), nil, 0o644))
 	}
 }
 
@@ -266,13 +266,6 @@ func (g gate) check(u *user.User, id string, trials, atOnce int) {
 		} else if live++; live > atOnce {
 			g.t.Fatalf("%d trials of %s ran at once, want at most %d", live, id, atOnce)
 		}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 

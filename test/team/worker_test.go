@@ -86,11 +86,11 @@ func TestAWorkersLife(t *testing.T) {
 
 	// A worker that hangs loses the lease. When it wakes, it still holds a trial that the other has started.
 	other := startWorker(t, operator)
-	must(t, w.cmd.Process.Signal(syscall.SIGSTOP))
+	testlab.Must(t, w.cmd.Process.Signal(syscall.SIGSTOP))
 	other.await("/readyz", "active")
 	g.open(g.started()...)
 	g.awaitStarts(3)
-	must(t, w.cmd.Process.Signal(syscall.SIGCONT))
+	testlab.Must(t, w.cmd.Process.Signal(syscall.SIGCONT))
 	w.await("/readyz", "standing by")
 	g.open(g.started()...)
 	g.check(me, id, 3, 2)

@@ -71,9 +71,9 @@ func NewRig(t *testing.T, target Target) *Rig {
 		root = target.Root(t)
 	}
 	text := "clusters:\n  lab:\n    root: " + root + "\n    " + strings.ReplaceAll(strings.TrimSpace(target.Config), "\n", "\n    ") + "\n"
-	must(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(text), 0o600))
+	testlab.Must(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(text), 0o600))
 	config, err := spec.LoadConfig(filepath.Join(dir, "config.yaml"))
-	must(t, err)
+	testlab.Must(t, err)
 	r := &Rig{
 		t: t, target: target, config: config, Cluster: config.Clusters["lab"],
 		handover: secret.Handover{Dir: filepath.Join(dir, "handover")},
@@ -104,16 +104,16 @@ func (r *Rig) Start() *Rig {
 		Cluster: r.Cluster, Backend: driven, Dir: filepath.Join(r.Cluster.Root, "live"), Handover: r.handover,
 		Reporter: (*reporter)(r), Log: zaptest.NewLogger(r.t, zaptest.Level(zap.InfoLevel)), Patience: r.Patience,
 	})
-	must(r.t, err)
+	testlab.Must(r.t, err)
 	return r
 }
 
 // Stop stops the poller and drops the backend. Jobs go on.
 func (r *Rig) Stop() {
 	r.t.Helper()
-	must(r.t, r.Poller.Close())
+	testlab.Must(r.t, r.Poller.Close())
 	if closer, ok := r.Backend.(io.Closer); ok {
-		must(r.t, closer.Close())
+		testlab.Must(r.t, closer.Close())
 	}
 	r.Poller = nil
 }
@@ -132,37 +132,37 @@ func (r *Rig) Stage(job Job) watch.Order {
 	t.Helper()
 	dir := t.TempDir()
 	for name, text := range job.Files {
-		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o755))
+		testlab.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
+		testlab.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o755))
 	}
 	if job.Files == nil && !strings.Contains(job.YAML, "code:") {
 		job.YAML += "\ncode: none\n"
 	}
-	must(t, os.WriteFile(filepath.Join(dir, "job.yaml"), []byte(job.YAML), 0o644))
+	testlab.Must(t, os.WriteFile(filepath.Join(dir, "job.yaml"), []byte(job.YAML), 0o644))
 	template, err := spec.Load(spec.Options{
 		File: filepath.Join(dir, "job.yaml"), Dir: dir, Config: r.config, Cluster: "lab", User: "tester", Started: time.Now(),
 	})
-	must(t, err)
+	testlab.Must(t, err)
 	manifest := &runfolder.Manifest{Format: runfolder.Format, Nonce: run.Nonce(), Template: template, Handover: run.Nonce()}
-	must(t, r.handover.Put(manifest.Handover, job.Secrets))
+	testlab.Must(t, r.handover.Put(manifest.Handover, job.Secrets))
 	if code := template.Base().Code; code != (spec.Code{}) {
 		frozen, err := snapshot.Freeze(t.Context(), snapshot.Options{Dir: code.Dir, Git: code.Git, Commit: code.Commit, Cache: t.TempDir()})
-		must(t, err)
+		testlab.Must(t, err)
 		manifest.Code = runfolder.Code{Digest: frozen.Digest, Commit: frozen.Commit}
 		_, err = snapshot.Install(t.Context(), r.Cluster.Root, frozen.Digest, func() (io.ReadCloser, error) { return os.Open(frozen.Archive) })
-		must(t, err)
+		testlab.Must(t, err)
 	}
-	must(t, r.Backend.Check(t.Context(), template.Base()))
+	testlab.Must(t, r.Backend.Check(t.Context(), template.Base()))
 	order := watch.Order{ID: template.ID, Attempt: 1, Nonce: manifest.Nonce, Folder: manifest.Folder(r.Cluster.Root)}
-	must(t, r.Poller.Stage(order.Folder, manifest))
+	testlab.Must(t, r.Poller.Stage(order.Folder, manifest))
 	return order
 }
 
 // Rotate gives a staged job's secrets new values.
 func (r *Rig) Rotate(order watch.Order, secrets map[string]string) {
 	manifest, err := order.Folder.ReadManifest()
-	must(r.t, err)
-	must(r.t, r.handover.Put(manifest.Handover, secrets))
+	testlab.Must(r.t, err)
+	testlab.Must(r.t, r.handover.Put(manifest.Handover, secrets))
 }
 
 // Submit stages a job and submits its first attempt.
@@ -255,11 +255,4 @@ func (r *reporter) Ended(_ context.Context, order watch.Order, outcome watch.Out
 	defer r.mu.Unlock()
 	r.outcomes[order.Token()] = outcome
 	return nil
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

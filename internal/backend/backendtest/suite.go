@@ -111,7 +111,7 @@ func text(t *testing.T, r *Rig) {
 	var env, params, script, want strings.Builder
 	for i, value := range values {
 		quoted, err := json.Marshal(value)
-		must(t, err)
+		testlab.Must(t, err)
 		fmt.Fprintf(&env, "  V%d: %s\n", i, quoted)
 		fmt.Fprintf(&params, "  p%d: %s\n", i, quoted)
 		fmt.Fprintf(&script, "  show \"$V%[1]d\" ${{ p%[1]d }} \"${{ p%[1]d }}\" '${{ p%[1]d }}'\n", i)
@@ -169,7 +169,7 @@ run: |
 	if judged.Evidence != "login refused for ***" {
 		t.Errorf("evidence is %q, want it redacted", judged.Evidence)
 	}
-	must(t, filepath.WalkDir(r.Cluster.Root, func(path string, _ fs.DirEntry, _ error) error {
+	testlab.Must(t, filepath.WalkDir(r.Cluster.Root, func(path string, _ fs.DirEntry, _ error) error {
 		if data, _ := os.ReadFile(path); strings.Contains(string(data), "s3cr3t") && !strings.HasSuffix(path, ".stderr") {
 			t.Errorf("%s holds the secret", path)
 		}
@@ -267,9 +267,9 @@ func cancelLeavesOthers(t *testing.T, r *Rig) {
 	r.AwaitOutput(order, "started")
 	id := r.Progress(order, "the job's id", func(p watch.Progress) bool { return p.Attempt.BackendID != "" }).Attempt.BackendID
 	stale := backend.Handle{Token: "other-0-1", Folder: order.Folder.Job(0).Attempt(9), Batch: "other-" + run.Nonce(), ID: id}
-	must(t, r.Backend.Cancel(t.Context(), []backend.Handle{stale}))
+	testlab.Must(t, r.Backend.Cancel(t.Context(), []backend.Handle{stale}))
 	statuses, err := r.Backend.Status(t.Context(), []backend.Handle{stale})
-	must(t, err)
+	testlab.Must(t, err)
 	if phase := statuses[stale.Token].Phase; phase == backend.Running || phase == backend.Queued {
 		t.Errorf("another job was taken for ours: %+v", statuses[stale.Token])
 	}

@@ -152,11 +152,10 @@ func withInstall(task backend.Task) backend.Task {
 // requestFor has the defaults of KAG's own launcher.
 func requestFor(job *spec.Job, project int64, command string) request {
 	r := job.Resources
-	mebibytes := func(size, otherwise spec.Size) int64 { return int64(cmp.Or(size, otherwise)+1<<20-1) >> 20 }
 	body := request{
 		Project: project, Command: command, Image: job.Image, Pool: job.KAG.Pool, UserNumber: job.KAG.UserNumber,
 		Workers: r.Nodes, CPUs: float64(cmp.Or(r.CPUs, 8)), GPUs: r.GPUs,
-		MemoryMiB: mebibytes(r.Memory, 8<<30), StorageMiB: mebibytes(r.Storage, 50<<30),
+		MemoryMiB: cmp.Or(r.Memory, 8<<30).MiB(), StorageMiB: cmp.Or(r.Storage, 50<<30).MiB(),
 	}
 	if r.GPUs > 0 {
 		body.GPUType = strings.ToUpper(r.GPUType)

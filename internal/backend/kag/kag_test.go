@@ -28,13 +28,6 @@ import (
 
 type job = backendtest.Job
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // start gives a parallel test a server of its own. store is a line of the config, or empty.
 func start(t *testing.T, store string, adjust ...func(*kag.Backend)) (*kagtest.Server, *backendtest.Rig) {
 	t.Parallel()
@@ -57,7 +50,7 @@ func running(p watch.Progress) bool { return p.Attempt.State == run.Running }
 func TestEveryOptionArrives(t *testing.T) {
 	server, r := start(t, "")
 	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, "pip"), []byte("#!/bin/sh\necho \"$@\" >>"+dir+"/log"), 0o755))
+	testlab.Must(t, os.WriteFile(filepath.Join(dir, "pip"), []byte("#!/bin/sh\necho \"$@\" >>"+dir+"/log"), 0o755))
 	server.SetEnv(func(rank int) []string { return []string{fmt.Sprint("RANK=", rank), "PATH=/engine/bin:/usr/bin:/bin"} })
 	r.Expect(r.Submit(job{YAML: fmt.Sprintf(`
 image: builder:1
@@ -84,7 +77,7 @@ func TestTheUsersVariablesCount(t *testing.T) {
 	t.Setenv("KAG_PROJECT_HOST_ADDR", server.URL+"/")
 	t.Setenv("KAG_PROJECT_ID", fmt.Sprint(kagtest.Project))
 	r := backendtest.NewRig(t, target("backend: kag")).Start()
-	must(t, r.Backend.(backend.Pinger).Ping(t.Context()))
+	testlab.Must(t, r.Backend.(backend.Pinger).Ping(t.Context()))
 	r.Expect(r.Submit(job{YAML: "run: 'true'"}), run.Succeeded, "")
 }
 
@@ -190,7 +183,7 @@ func TestWithAStore(t *testing.T) {
 		r.AwaitOutput(other, "started")
 		r.Poller.Stop(verdict.StopCancel, first)
 		r.Expect(first, run.Cancelled, "")
-		must(t, os.WriteFile(proceed, nil, 0o644))
+		testlab.Must(t, os.WriteFile(proceed, nil, 0o644))
 		r.Expect(second, run.Succeeded, "")
 		r.Expect(other, run.Succeeded, "")
 		await(t, "the other job to finish", func() bool { return server.Builders()[2].Status == "FINISH" })

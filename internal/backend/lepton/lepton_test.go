@@ -26,13 +26,6 @@ import (
 
 type job = backendtest.Job
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // start gives a parallel test a workspace of its own, with neither a store nor a volume.
 func start(t *testing.T, adjust ...func(*lepton.Backend)) (*leptontest.Server, *backendtest.Rig) {
 	t.Parallel()
@@ -62,7 +55,7 @@ func TestAnExpiredTokenEndsNoJob(t *testing.T) {
 	token := server.NewToken()
 	r.Progress(order, "the reason", func(p watch.Progress) bool { return strings.Contains(p.Attempt.Reason, "lep login") })
 	await(t, server, 0, "Completed")
-	must(t, os.WriteFile(server.TokenFile, []byte(token), 0o600))
+	testlab.Must(t, os.WriteFile(server.TokenFile, []byte(token), 0o600))
 	r.Expect(order, run.Succeeded, "")
 	wantStdout(t, r, order, "one\ntwo\n")
 }
@@ -212,7 +205,7 @@ func TestExpiringURLs(t *testing.T) {
 		r.AwaitOutput(order, "one")
 		r.Stop()
 		expire()
-		must(t, os.WriteFile(proceed, nil, 0o644))
+		testlab.Must(t, os.WriteFile(proceed, nil, 0o644))
 		r.Start().AwaitOutput(order, "one\ntwo\n")
 		r.Poller.Stop(verdict.StopCancel, order)
 		r.Expect(order, run.Cancelled, "")

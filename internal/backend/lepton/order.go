@@ -58,7 +58,7 @@ func (b *Backend) order(task backend.Task, name string, where placement, command
 			}
 		}
 	}
-	s.Mounts, s.ShmMiB = mountsOf(job), int64(settings.Shm+1<<20-1)>>20
+	s.Mounts, s.ShmMiB = mountsOf(job), settings.Shm.MiB()
 	if queues(settings) {
 		s.Queue.Priority, s.Queue.Preemptible, s.Queue.CanPreempt = cmp.Or(settings.Priority, "mid-4000"), settings.Preemptible, settings.CanPreempt
 	}

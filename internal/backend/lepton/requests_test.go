@@ -15,6 +15,7 @@ import (
 	"github.com/trainyard/trainyard/internal/backend/lepton"
 	"github.com/trainyard/trainyard/internal/backend/lepton/leptontest"
 	"github.com/trainyard/trainyard/internal/runfolder"
+	"github.com/trainyard/trainyard/internal/testlab"
 	"github.com/trainyard/trainyard/run"
 	"github.com/trainyard/trainyard/spec"
 )
@@ -22,10 +23,10 @@ import (
 // load gives the first attempt of a job file, on a cluster with this entry.
 func load(t *testing.T, entry, file string) (*lepton.Backend, backend.Task, error) {
 	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte("clusters:\n lab:\n  root: "+dir+"\n  "+strings.ReplaceAll(entry, "\n", "\n  ")), 0o600))
-	must(t, os.WriteFile(filepath.Join(dir, "job.yaml"), []byte("code: none\nrun: 'true'\n"+file), 0o600))
+	testlab.Must(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte("clusters:\n lab:\n  root: "+dir+"\n  "+strings.ReplaceAll(entry, "\n", "\n  ")), 0o600))
+	testlab.Must(t, os.WriteFile(filepath.Join(dir, "job.yaml"), []byte("code: none\nrun: 'true'\n"+file), 0o600))
 	config, err := spec.LoadConfig(filepath.Join(dir, "config.yaml"))
-	must(t, err)
+	testlab.Must(t, err)
 	b := lepton.New(config.Clusters["lab"], zap.NewNop())
 	template, err := spec.Load(spec.Options{File: "job.yaml", Dir: dir, Config: config})
 	if err != nil {
@@ -60,10 +61,10 @@ lepton:
   preemptible: true
   shm: 64GiB
   keep: 1h`)
-	must(t, err)
+	testlab.Must(t, err)
 	task.Secrets, task.Exclude = map[string]string{"KEY": "s3cr3t"}, []string{"node-b"}
 	_, err = submit(t, b, task)
-	must(t, err)
+	testlab.Must(t, err)
 	sent := server.Jobs()[0].Spec
 	got := fmt.Sprint(sent.Shape, sent.Affinity, sent.Completions, sent.Container.Ports, sent.Mounts, sent.PullSecrets, *sent.Queue, sent.ShmMiB, sent.KeepSeconds, sent.Envs[0])
 	const want = "gpu.8xh100-sxm{[h100-pool-k2x9] [node-a node-c]} 2 [{8000 TCP} {7777 UDP} {8501 TCP} {8502 TCP}] " +
@@ -73,9 +74,9 @@ lepton:
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 	record, err := json.Marshal(server.Jobs())
-	must(t, err)
+	testlab.Must(t, err)
 	shown, err := b.Render(task)
-	must(t, err)
+	testlab.Must(t, err)
 	if strings.Contains(string(record)+shown, "s3cr3t") || !strings.Contains(shown, `"completions": 2`) {
 		t.Errorf("the secret is in sight, or the body is not:\n%.2000s", shown)
 	}
@@ -112,7 +113,7 @@ func TestMistakesSayTheFix(t *testing.T) {
 func TestARefusedJobLeavesNoSecret(t *testing.T) {
 	server := leptontest.Start(t)
 	b, task, err := load(t, server.Config(""), "secrets: [KEY]\nlepton: {secrets: {A: missing}}")
-	must(t, err)
+	testlab.Must(t, err)
 	_, err = submit(t, b, task)
 	if rejection, ok := errors.AsType[*backend.Rejection](err); !ok || !strings.Contains(rejection.Reason, "secret missing not found") || len(server.Secrets()) > 0 {
 		t.Errorf("got %v, with %d secrets left", err, len(server.Secrets()))
@@ -124,18 +125,18 @@ func TestWaitingJobsCostNoRequests(t *testing.T) {
 	server := leptontest.Start(t)
 	server.Hold(true)
 	b, task, err := load(t, server.Config(""), "")
-	must(t, err)
+	testlab.Must(t, err)
 	var handles []backend.Handle
 	cost := func(jobs int) int {
 		for len(handles) < jobs {
 			task.Token, task.Folder = run.NewToken("nonce", len(handles)+1, 1), task.Run.Job(len(handles)+1)
 			handle, err := submit(t, b, task)
-			must(t, err)
+			testlab.Must(t, err)
 			handles = append(handles, handle)
 		}
 		before := server.Requests()
 		statuses, err := b.Status(t.Context(), handles)
-		must(t, err)
+		testlab.Must(t, err)
 		for _, handle := range handles {
 			if status := statuses[handle.Token]; status.Phase != backend.Queued || status.ID != handle.ID {
 				t.Fatalf("of %d jobs, one has %+v", jobs, status)
@@ -157,11 +158,11 @@ func TestTheLoginIsLeps(t *testing.T) {
 	}
 	logIn := func(current string) {
 		text := fmt.Sprintf("current_workspace: %s\nworkspaces:\n  lab: {id: lab, url: %q, auth_token: %s}\n", current, server.URL, server.NewToken())
-		must(t, os.WriteFile(filepath.Join(cache, "workspace_info.yaml"), []byte(text), 0o600))
+		testlab.Must(t, os.WriteFile(filepath.Join(cache, "workspace_info.yaml"), []byte(text), 0o600))
 	}
 	logIn("lab")
 	t.Setenv("LEPTON_WORKSPACE_URL", "")
-	must(t, b.Ping(t.Context()))
+	testlab.Must(t, b.Ping(t.Context()))
 
 	t.Setenv("LEPTON_WORKSPACE_URL", server.URL)
 	token := server.NewToken()
@@ -169,12 +170,12 @@ func TestTheLoginIsLeps(t *testing.T) {
 		t.Errorf("with an old token, got %v", err)
 	}
 	t.Setenv("LEPTON_WORKSPACE_TOKEN", token)
-	must(t, b.Ping(t.Context()))
+	testlab.Must(t, b.Ping(t.Context()))
 	t.Setenv("LEPTON_WORKSPACE_ID", "lab:"+server.NewToken())
-	must(t, b.Ping(t.Context()))
+	testlab.Must(t, b.Ping(t.Context()))
 
 	t.Setenv("LEPTON_WORKSPACE_ID", "")
 	t.Setenv("LEPTON_WORKSPACE_TOKEN", "")
 	logIn("another")
-	must(t, b.Ping(t.Context()))
+	testlab.Must(t, b.Ping(t.Context()))
 }

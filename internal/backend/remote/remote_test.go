@@ -17,6 +17,7 @@ import (
 	"github.com/trainyard/trainyard/internal/backend/remote/remotetest"
 	"github.com/trainyard/trainyard/internal/runfolder"
 	"github.com/trainyard/trainyard/internal/script"
+	"github.com/trainyard/trainyard/internal/testlab"
 	"github.com/trainyard/trainyard/run"
 	"github.com/trainyard/trainyard/spec"
 )
@@ -24,13 +25,6 @@ import (
 func TestMain(m *testing.M) {
 	remotetest.Isolate()
 	m.Run()
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // bench is one attempt, with the test in the place of the platform.
@@ -58,7 +52,7 @@ func newBench(t *testing.T, store spec.Store, commands string) *bench {
 func (b *bench) prepare() *bench {
 	var err error
 	b.ticket, err = b.site.Prepare(b.t.Context(), b.task, b.platform)
-	must(b.t, err)
+	testlab.Must(b.t, err)
 	return b
 }
 
@@ -68,14 +62,14 @@ func (b *bench) handle() backend.Handle {
 
 func (b *bench) attempt() *remote.Attempt {
 	attempt, err := b.site.Attempt(b.handle())
-	must(b.t, err)
+	testlab.Must(b.t, err)
 	return attempt
 }
 
 // start returns a container, and a function that gives its log so far.
 func (b *bench) start(batch string, env ...string) (*remotetest.Container, func() string) {
 	command, err := b.site.Command(b.task, b.platform, batch)
-	must(b.t, err)
+	testlab.Must(b.t, err)
 	if strings.Contains(command, "$$") || strings.Contains(command, "$(") || strings.Contains(command, "\n") {
 		b.t.Error("a platform could change the command")
 	}
@@ -86,7 +80,7 @@ func (b *bench) start(batch string, env ...string) (*remotetest.Container, func(
 		defer mu.Unlock()
 		log.WriteString(line + "\n")
 	})
-	must(b.t, err)
+	testlab.Must(b.t, err)
 	b.t.Cleanup(func() {
 		container.Stop(0)
 		container.Wait()
@@ -108,7 +102,7 @@ func (b *bench) run(batch string, want int, env ...string) string {
 }
 
 func (b *bench) collect(log string) {
-	must(b.t, b.attempt().Collect(b.handle(), strings.NewReader(log)))
+	testlab.Must(b.t, b.attempt().Collect(b.handle(), strings.NewReader(log)))
 }
 
 func (b *bench) file(name string) string {
@@ -130,7 +124,7 @@ func TestTapeIsByteForByte(t *testing.T) {
 	want := "plain\n\n\r 10%|█▏ |\r100%\r\n\x1b[31mit's \\n $'x'\x01\x7f\x00\x00\n" + string(random) +
 		strings.Repeat("x", 960) + "\n" + strings.Repeat("漢", 70000) + "\nno line break"
 	source := filepath.Join(t.TempDir(), "source")
-	must(t, os.WriteFile(source, []byte(want), 0o644))
+	testlab.Must(t, os.WriteFile(source, []byte(want), 0o644))
 	b := newBench(t, spec.Store{}, "cat "+source+"; printf 'half' >&2; sleep 0.3; printf ' and half' >&2").prepare()
 	log := b.run("first", 0)
 	if !strings.Contains(log, "plain") || strings.ContainsFunc(log, func(r rune) bool { return r > '~' || r < ' ' && r != '\n' }) {
@@ -144,7 +138,7 @@ func TestTapeIsByteForByte(t *testing.T) {
 	}
 	b.wantStdout(want)
 	progress, err := b.attempt().Progress()
-	must(t, err)
+	testlab.Must(t, err)
 	if b.file("node-0.stderr") != "half and half" || b.file(runfolder.LauncherLog) != "" || !progress.Complete || progress.Failed || !progress.Started() {
 		t.Errorf("got %+v, stderr %q and launcher %q", progress, b.file("node-0.stderr"), b.file(runfolder.LauncherLog))
 	}
@@ -190,7 +184,7 @@ func repository(t *testing.T) spec.Code {
 		commit one; git rev-parse HEAD; echo 'echo second' >tools/train.sh; commit two`)
 	cmd.Dir = dir
 	commit, err := cmd.Output()
-	must(t, err)
+	testlab.Must(t, err)
 	return spec.Code{Git: "file://" + dir, Commit: strings.TrimSpace(string(commit))}
 }
 

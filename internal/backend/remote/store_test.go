@@ -20,11 +20,11 @@ import (
 // withCode gives the job a file "code" that holds text.
 func (b *bench) withCode(text string) *bench {
 	dir := b.t.TempDir()
-	must(b.t, os.WriteFile(filepath.Join(dir, "code"), []byte(text), 0o644))
+	testlab.Must(b.t, os.WriteFile(filepath.Join(dir, "code"), []byte(text), 0o644))
 	frozen, err := snapshot.Freeze(b.t.Context(), snapshot.Options{Dir: dir, Cache: b.t.TempDir()})
-	must(b.t, err)
+	testlab.Must(b.t, err)
 	_, err = snapshot.Install(b.t.Context(), b.cluster.Root, frozen.Digest, func() (io.ReadCloser, error) { return os.Open(frozen.Archive) })
-	must(b.t, err)
+	testlab.Must(b.t, err)
 	b.task.Code.Digest = frozen.Digest
 	return b
 }
@@ -35,13 +35,13 @@ func (b *bench) tend(what string, done func(remote.Progress) bool) {
 	testlab.Eventually(b.t, what, time.Minute, func() bool {
 		attempt := b.attempt()
 		ticket, err := attempt.Renew(b.t.Context())
-		if must(b.t, err); ticket.URL != "" {
+		if testlab.Must(b.t, err); ticket.URL != "" {
 			b.ticket = ticket
-			must(b.t, attempt.Delivered(ticket))
+			testlab.Must(b.t, attempt.Delivered(ticket))
 		}
-		must(b.t, attempt.Sync(b.t.Context()))
+		testlab.Must(b.t, attempt.Sync(b.t.Context()))
 		progress, err := attempt.Progress()
-		must(b.t, err)
+		testlab.Must(b.t, err)
 		return done(progress)
 	})
 }
@@ -52,7 +52,7 @@ func TestStore(t *testing.T) {
 	t.Parallel()
 	config := testlab.S3(t)
 	objects, err := store.OpenS3(config)
-	must(t, err)
+	testlab.Must(t, err)
 	test := func(name, commands string, body func(*testing.T, *bench)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -63,7 +63,7 @@ func TestStore(t *testing.T) {
 	}
 	left := func(b *bench) (names string) {
 		files, err := objects.List(b.t.Context(), "jobs/"+string(b.task.Token))
-		must(b.t, err)
+		testlab.Must(b.t, err)
 		for _, file := range files {
 			names += file.Name + " "
 		}
@@ -76,7 +76,7 @@ func TestStore(t *testing.T) {
 		b.run("second", remote.ExitRefused)
 		b.tend("the exit record", complete)
 		b.wantStdout("once\n")
-		must(t, b.attempt().Release(t.Context()))
+		testlab.Must(t, b.attempt().Release(t.Context()))
 		b.run("first", remote.ExitRefused)
 		if left(b) != "" {
 			t.Errorf("left in the store: %s", left(b))
@@ -85,7 +85,7 @@ func TestStore(t *testing.T) {
 
 	test("a withdrawn attempt never starts", "echo ran", func(t *testing.T, b *bench) {
 		_, err := b.prepare().task.Dir().Withdraw()
-		must(t, err)
+		testlab.Must(t, err)
 		b.tend("one look", func(remote.Progress) bool { return true })
 		b.run("first", remote.ExitRefused)
 	})
@@ -93,7 +93,7 @@ func TestStore(t *testing.T) {
 	test("a revoked job stops and says its last words", `trap 'echo goodbye; exit' TERM; echo hello; sleep 600 & wait`, func(t *testing.T, b *bench) {
 		b.prepare().start("first")
 		b.tend("the job to start", func(remote.Progress) bool { return b.file("node-0.stdout") != "" })
-		must(t, b.task.Dir().Revoke())
+		testlab.Must(t, b.task.Dir().Revoke())
 		b.tend("the exit record", complete)
 		b.wantStdout("hello\ngoodbye\n")
 	})
@@ -111,7 +111,7 @@ func TestStore(t *testing.T) {
 		b.site = remote.NewSite(b.cluster)
 		b.site.TTL = 6 * time.Second
 		b.tend("the URLs that it started with to expire", expired(time.Now().Add(b.site.TTL)))
-		must(t, os.WriteFile(proceed, nil, 0o644))
+		testlab.Must(t, os.WriteFile(proceed, nil, 0o644))
 		b.tend("the exit record", complete)
 		b.wantStdout("late\nend\n")
 	})
@@ -123,10 +123,10 @@ func TestStore(t *testing.T) {
 			tape, _ := objects.Stat(t.Context(), "jobs/"+string(b.task.Token)+"/tape.0")
 			return strings.HasSuffix(b.file("node-0.stdout"), "\n20000\n") && tape.Size < 100_000
 		})
-		must(t, os.WriteFile(proceed, nil, 0o644))
+		testlab.Must(t, os.WriteFile(proceed, nil, 0o644))
 		b.tend("the exit record", complete)
 		want, err := exec.Command("seq", "20000").Output()
-		must(t, err)
+		testlab.Must(t, err)
 		b.wantStdout(string(want) + "end\n")
 	})
 
@@ -165,7 +165,7 @@ func TestStore(t *testing.T) {
 					t.Error("an image with neither program is not called unfit")
 				}
 			}
-			must(t, os.Symlink(testlab.Program(t, name), filepath.Join(bin, name)))
+			testlab.Must(t, os.Symlink(testlab.Program(t, name), filepath.Join(bin, name)))
 		}
 		b.run("first", 0, "PATH="+bin)
 		b.run("first", remote.ExitRefused, "PATH="+bin)
@@ -175,7 +175,7 @@ func TestStore(t *testing.T) {
 
 	test("damaged code is not run, and is replaced", "cat code", func(t *testing.T, b *bench) {
 		b.withCode("sound\n").prepare()
-		must(t, objects.Put(t.Context(), snapshot.Name(b.task.Code.Digest), strings.NewReader("x"), 1))
+		testlab.Must(t, objects.Put(t.Context(), snapshot.Name(b.task.Code.Digest), strings.NewReader("x"), 1))
 		b.run("first", 1)
 		b.tend("the exit record", complete)
 		if log := b.file(runfolder.LauncherLog); !strings.Contains(log, "does not match its digest") {

@@ -90,7 +90,7 @@ func gpuType(job *spec.Job) string {
 	return job.Resources.GPUType + ":"
 }
 
-func mebibytes(size spec.Size) string { return fmt.Sprintf("%dM", (size+1<<20-1)>>20) }
+func mebibytes(size spec.Size) string { return fmt.Sprintf("%dM", size.MiB()) }
 
 // timeLimit rounds up to minutes, as Slurm does.
 func timeLimit(limit time.Duration) string {
