@@ -22,7 +22,7 @@ func TestWhatABackendRulesOutIsRefusedWithoutAServer(t *testing.T) {
 		"cluster: slurm\nslurm: {sbatch: {array: 1-9}}":                "Trainyard's to set",
 		"cluster: kubernetes\ncode: none\nkubernetes: {context: prod}": "the cluster's own section",
 		"cluster: kubernetes":                                          "give the cluster a `store`",
-		"cluster: lepton\ncode: none\nlepton: {token: {env: MINE}}":    "the workspace or the token",
+		"cluster: lepton\ncode: none\nlepton: {token: {file: other}}":  "the workspace or the token",
 		"cluster: kag\ncode: none\nmounts: [/data]":                    "KAG mounts nothing",
 	} {
 		u.Write("job.yaml", "run: 'true'\n"+job)
