@@ -84,6 +84,12 @@ func TestRecordHistories(t *testing.T) {
 	w.Run("cancel", "long")
 	save("campaign-cancel", "long", "")
 
+	// The cancel comes while the wave's workflows are starting, so the last is given its outcome.
+	w.AwaitStarts(w.Launch(sweepOf(1000, "sweep: {parallel: 1000}\nrun: gate never"), "--id", "wave"), 1)
+	w.Run("cancel", "wave")
+	save("campaign-cancel-in-launch", "wave", "")
+	save("trial-ended-early", "wave/1000", "")
+
 	w.Wait(w.Launch(sweepOf(5, `
 metrics: {loss: 'loss=(\S+)'}
 sweep: {minimize: loss, target: 1, parallel: 2}
