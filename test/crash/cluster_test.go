@@ -10,6 +10,7 @@ import (
 
 	"github.com/trainyard/trainyard/internal/testlab"
 	"github.com/trainyard/trainyard/internal/testlab/witness"
+	"github.com/trainyard/trainyard/run"
 )
 
 // impatient makes Slurm's programs give up soon, and keeps the nodes from being blamed for the controller's silence.
@@ -51,6 +52,25 @@ func TestTheControllerIsAway(t *testing.T) {
 			finishTenTrials(t, w, id)
 		})
 	}
+}
+
+// A controller that crashes can lose its newest jobs. It then kills them on the nodes, and gives their ids to others.
+func TestTheControllerCrashesAndForgetsItsJobs(t *testing.T) {
+	t.Parallel()
+	conf, up := testlab.PrivateSlurm(t, false, impatient)
+	w := witness.New(t, conf)
+	id := w.Launch(witness.SweepOf(6, "sweep: {parallel: 3}\nretry: {backoff: 10ms}\nrun: ((N > 3 || TRAINYARD_ATTEMPT > 1)) || gate never"))
+	w.AwaitStarts(id, 3)
+	signal(t, daemon(t, conf, "slurmctld"), syscall.SIGKILL)
+	saved, err := filepath.Glob(filepath.Join(filepath.Dir(conf), "..", "state", "job_state*"))
+	testlab.Must(t, err)
+	for _, file := range saved {
+		testlab.Must(t, os.RemoveAll(file))
+	}
+	injected.Add(1)
+	up()
+	w.Finish(id, run.Succeeded, run.Counts{Total: 6, Succeeded: 6})
+	wantStarts(t, w, id, "1.1 1.2 2.1 2.2 3.1 3.2 4.1 5.1 6.1")
 }
 
 func TestJobsEndAndArePurgedWhileAccountingAndTheServerAreDown(t *testing.T) {
