@@ -21,7 +21,7 @@ if [[ ${1-} == down ]]; then
 fi
 
 {
-	install_packages chromium fonts-dejavu-core postgresql python3-aiosmtpd environment-modules procps shellcheck systemd
+	install_packages chromium fonts-dejavu-core postgresql python3-aiosmtpd environment-modules procps shellcheck systemd zsh fish
 	if [[ ! (-x $tools/bin/temporal && -x $tools/bin/weed && -x $tools/bin/golangci-lint && -x $tools/bin/docker-compose) ]]; then
 		rm -rf "$tools"
 		micromamba create -q -y -p "$tools" --override-channels -c conda-forge temporalio-cli seaweedfs golangci-lint docker-compose

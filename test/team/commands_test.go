@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,6 +43,17 @@ clusters: [{name: closed, cluster: {server: "http://127.0.0.1:1"}}]`))
 		if got := complete(strings.Split(typed, " ")...); got != want {
 			t.Errorf("%q completes to %q, want %q", typed, got, want)
 		}
+	}
+	for shell, script := range map[string]string{
+		"fish": `trainyard completion fish | source; echo --cluster (complete -C 'trainyard run --cluster p')`,
+		// zsh completes only on a terminal. The keys type a command, press tab, and make an echo of the line.
+		"zsh": `zmodload zsh/zpty; zpty z zsh -fi
+			zpty -w z 'bindkey -e; autoload compinit; compinit -uD; source <(trainyard completion zsh)'
+			zpty -w z $'trainyard run --cluster p\t; exit\x01echo '; zpty -r z`,
+	} {
+		cmd := exec.Command(testlab.Program(t, shell), "-c", script)
+		cmd.Env = append(slices.Clone(u.Env), "PATH="+filepath.Dir(u.Binary)+":"+os.Getenv("PATH"))
+		contains(t, output(t, cmd), "--cluster prod")
 	}
 	if u.ServerPID() != 0 {
 		t.Error("init or completion started the server")
