@@ -5,7 +5,7 @@ type Config struct {
 	DefaultCluster string              `yaml:"default_cluster" help:"The cluster for jobs that name none"`
 	Clusters       map[string]*Cluster `yaml:"clusters" help:"The places where jobs run, by name"`
 	Notify         map[string]Channel  `yaml:"notify" help:"The ways to tell someone, by name"`
-	MaxSnapshot    Size                `yaml:"max_snapshot" default:"1GiB" help:"The most code that a run freezes"`
+	MaxSnapshot    Size                `yaml:"max_snapshot" default:"1GiB" help:"The most code that a run freezes; 0 lifts the limit"`
 	UI             string              `yaml:"ui" help:"The address of a team's Temporal UI, for links"`
 }
 

@@ -86,7 +86,7 @@ func TestSchemasRefuseAMisspelling(t *testing.T) {
 		{jobs, "sweep: {search: random}", "random", "randon"},
 		{configs, "default_cluster: a", "cluster", "clutser"},
 		{configs, "clusters: {a: {slurm: {partition: b}}}", "partition", "partiton"},
-		{configs, "clusters: {a: {defaults: {resources: {time: 1h}}}}", "time", "tiem"},
+		{configs, "clusters: {a: {defaults: {resources: {time: 1h}}}}", "time", "tme"},
 	} {
 		testlab.Must(t, validate(t, c.schema, c.text))
 		if misspelt := strings.Replace(c.text, c.right, c.wrong, 1); validate(t, c.schema, misspelt) == nil {

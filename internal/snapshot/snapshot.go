@@ -16,9 +16,6 @@ import (
 	"github.com/trainyard/trainyard/internal/store"
 )
 
-// DefaultLimit is the most bytes that a snapshot holds, unless Options says otherwise.
-const DefaultLimit = 1 << 30
-
 // Options says what to freeze.
 type Options struct {
 	// Dir is a git work tree, a folder within one, or a plain folder.
@@ -29,7 +26,7 @@ type Options struct {
 	Skip []string
 	// Avoid lists absolute folders that are never packed.
 	Avoid []string
-	// Limit caps the files' total size. Zero means DefaultLimit.
+	// Limit caps the files' total size. Zero means no limit.
 	Limit int64
 	// Cache is the folder for archives and for what is known of unchanged files.
 	Cache string
@@ -52,9 +49,6 @@ type Snapshot struct {
 
 // Freeze packs the code as it is now. Concurrent calls may share a cache.
 func Freeze(ctx context.Context, o Options) (Snapshot, error) {
-	if o.Limit == 0 {
-		o.Limit = DefaultLimit
-	}
 	if err := os.MkdirAll(o.Cache, 0o700); err != nil {
 		return Snapshot{}, fmt.Errorf("create the snapshot cache: %w", err)
 	}

@@ -188,7 +188,7 @@ func TestIgnoreRulesAgreeWithGit(t *testing.T) {
 		for _, place := range []string{".gitignore", "x/.gitignore"} {
 			files{place: patterns}.write(t, dir)
 			want := strings.Split(shell(t, dir, `git --git-dir="$1" --work-tree=. ls-files -z -o --exclude-standard`, gitDir), "\x00")
-			tree, err := newTree(dir, Options{Limit: DefaultLimit, Cache: gitDir})
+			tree, err := newTree(dir, Options{Cache: gitDir})
 			check(t, err)
 			listed, _, err := tree.list(t.Context())
 			check(t, err)
@@ -252,7 +252,7 @@ func TestRefusals(t *testing.T) {
 	wantRefusal(t, Options{Dir: repository(t, files{"w/model.bin": pointer})}, `"w/model.bin"`, "git lfs pull")
 	dir := files{"a": "x", "z/huge.pt": ""}.write(t, t.TempDir())
 	check(t, os.Truncate(dir+"/z/huge.pt", 100<<30))
-	wantRefusal(t, Options{Dir: dir}, `100 GiB  "z/huge.pt"`, "limit of 1.0 GiB")
+	wantRefusal(t, Options{Dir: dir, Limit: 1 << 30}, `100 GiB  "z/huge.pt"`, "limit of 1.0 GiB")
 	wantRefusal(t, Options{Dir: dir + "/a"}, "not a folder")
 }
 
@@ -276,7 +276,7 @@ func TestDigestDependsOnContentOnly(t *testing.T) {
 }
 
 func TestRememberedSums(t *testing.T) {
-	o := Options{Dir: files{"a": "lr=1"}.write(t, t.TempDir()), Cache: t.TempDir(), Limit: DefaultLimit}
+	o := Options{Dir: files{"a": "lr=1"}.write(t, t.TempDir()), Cache: t.TempDir()}
 	first := freeze(t, o)
 	tree, err := newTree(o.Dir, o)
 	check(t, err)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -35,7 +36,7 @@ func newTree(dir string, o Options) (*tree, error) {
 	if info, err := os.Stat(resolved); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("code: %s is not a folder", dir)
 	}
-	t := &tree{dir: resolved, limit: o.Limit}
+	t := &tree{dir: resolved, limit: cmp.Or(o.Limit, math.MaxInt64)}
 	for _, name := range o.Skip {
 		t.skip = append(t.skip, filepath.Join(t.dir, name))
 	}

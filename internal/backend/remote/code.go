@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -98,7 +97,7 @@ func (c *codeCache) list(ctx context.Context, code spec.Code) (tree, error) {
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
-	frozen, err := snapshot.Freeze(ctx, snapshot.Options{Dir: code.Dir, Git: code.Git, Commit: code.Commit, Cache: scratch, Limit: math.MaxInt64})
+	frozen, err := snapshot.Freeze(ctx, snapshot.Options{Dir: code.Dir, Git: code.Git, Commit: code.Commit, Cache: scratch})
 	if err != nil {
 		return nil, err
 	}
