@@ -59,7 +59,7 @@ func commands(b *testing.B, scale int) {
 	for _, command := range []string{
 		"version", "presets", "schema", "completion bash", "plan sweep.yaml", "plan sweep.yaml --script", "run --detach -- true",
 		"list", "list --json", "list --state failed", "status job", "status sweep", "wait sweep", "logs job --tail 100", "logs job", "explain LOG",
-		"results sweep", "report sweep -o report.html", "ui", "clusters", "doctor", "clean", "server status",
+		"results sweep", "report sweep -o report.html", "ui", "clusters", "doctor --cluster local", "clean", "server status",
 	} {
 		measure(command, func() {})
 	}
