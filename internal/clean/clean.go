@@ -24,7 +24,7 @@ type Options struct {
 	Before time.Time
 	// Written also removes what jobs wrote or changed in their working copies.
 	Written bool
-	// Namespace is the id of our Temporal namespace, and Ask tells what that knows of a run.
+	// Namespace is the id of our Temporal namespace, and Ask tells what that knows of a run. Several are asked at once.
 	Namespace string
 	Ask       func(context.Context, *runfolder.Manifest) (Standing, error)
 	// Needed holds the digests of snapshots to keep. Survey adds to it.

@@ -2,11 +2,12 @@ package clean
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/trainyard/trainyard/internal/runfolder"
 	"github.com/trainyard/trainyard/internal/snapshot"
@@ -43,54 +44,73 @@ func readPollers(root, namespace string) (pollers, error) {
 	return found, err
 }
 
-// addRuns plans for the working copies under a root, and notes the snapshots that must stay.
-func (p *Plan) addRuns(ctx context.Context, root string) error {
+// stored is a run's folder, and what is known of it.
+type stored struct {
+	folder   runfolder.Run
+	manifest *runfolder.Manifest
+	Standing
+}
+
+// readRuns asks about several runs at once, since Temporal can be far away.
+func (p *Plan) readRuns(ctx context.Context, root string) ([]stored, error) {
 	entries, err := list(filepath.Join(root, "runs"))
 	if err != nil {
-		return err
+		return nil, err
 	}
+	entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return !entry.IsDir() })
+	runs := make([]stored, len(entries))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(16)
+	for i, entry := range entries {
+		group.Go(func() (err error) {
+			r := &runs[i]
+			r.folder = runfolder.Run(filepath.Join(root, "runs", entry.Name()))
+			if r.manifest, err = r.folder.ReadManifest(); err != nil {
+				r.manifest = nil
+				return unlessMissing(err) // an unreadable one could need any snapshot
+			}
+			r.Standing, err = p.options.Ask(ctx, r.manifest)
+			return err
+		})
+	}
+	err = group.Wait()
+	return slices.DeleteFunc(runs, func(r stored) bool { return r.manifest == nil }), err
+}
+
+// addRuns plans for the working copies under a root, and notes the snapshots that must stay.
+func (p *Plan) addRuns(ctx context.Context, root string) error {
 	pollers, err := readPollers(root, p.options.Namespace)
 	if err != nil {
 		return err
 	}
 	p.Others = append(p.Others, pollers.others...)
-	old := map[runfolder.Run]*runfolder.Manifest{}
+	runs, err := p.readRuns(ctx, root)
+	if err != nil {
+		return err
+	}
+	var old []stored
 	// A run that continues another writes in that one's folder.
 	var continued []string
-	for _, entry := range entries {
-		folder := runfolder.Run(filepath.Join(root, "runs", entry.Name()))
-		manifest, err := folder.ReadManifest()
-		if !entry.IsDir() || errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return err // its snapshot could be any
-		}
-		standing, err := p.options.Ask(ctx, manifest)
+	for _, r := range runs {
 		switch {
-		case err != nil:
-			return err
-		case standing.Open || pollers.live[manifest.Nonce]:
+		case r.Open || pollers.live[r.manifest.Nonce]:
 			p.Live++
-		case !standing.Known && len(pollers.others) > 0:
+		case !r.Known && len(pollers.others) > 0:
 			// Nothing on disk tells a run that has ended from one that is paused, or between attempts.
 			p.Foreign++
-		case standing.Ended.After(p.options.Before) || changedSince(p.options.Before, folder.File(runfolder.ManifestFile)):
+		case r.Ended.After(p.options.Before) || changedSince(p.options.Before, r.folder.File(runfolder.ManifestFile)):
 			p.Recent++
 		default:
-			old[folder] = manifest
+			old = append(old, r)
 			continue
 		}
-		p.options.Needed[manifest.Code.Digest], continued = true, append(continued, manifest.Output)
+		p.options.Needed[r.manifest.Code.Digest], continued = true, append(continued, r.manifest.Output)
 	}
-	for _, entry := range entries {
-		folder := runfolder.Run(filepath.Join(root, "runs", entry.Name()))
-		if old[folder] == nil {
-			continue
-		}
-		if slices.ContainsFunc(continued, func(output string) bool { return strings.HasPrefix(output, string(folder)+"/") }) {
-			p.options.Needed[old[folder].Code.Digest] = true
+	for _, r := range old {
+		if slices.ContainsFunc(continued, func(output string) bool { return strings.HasPrefix(output, string(r.folder)+"/") }) {
+			p.options.Needed[r.manifest.Code.Digest] = true
 			p.Recent++
-		} else if err := p.addCopies(ctx, folder, old[folder]); err != nil {
+		} else if err := p.addCopies(ctx, r.folder, r.manifest); err != nil {
 			return err
 		}
 	}
