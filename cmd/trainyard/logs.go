@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/trainyard/trainyard/internal/term"
 	"github.com/trainyard/trainyard/run"
 	"github.com/trainyard/trainyard/starter"
 )
@@ -40,7 +41,7 @@ func (s *session) logs(c *cli.Context, id run.ID) error {
 	case last != nil && options.Attempt > last.Number:
 		return fmt.Errorf("%s has no attempt %d: its latest is %d", id, options.Attempt, last.Number)
 	case !c.Bool("follow") && (last == nil || last.BackendID == "" && options.Attempt == 0):
-		s.err.Line("%s is %s, and has no log. %s", id, status.State, status.Reason)
+		s.err.Prose("%s is %s, and has no log. %s", id, status.State, term.Clean(status.Reason))
 	}
 	printer := s.NewLogPrinter(options)
 	if !c.Bool("follow") {

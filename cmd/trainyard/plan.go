@@ -4,6 +4,8 @@ import (
 	"io"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/trainyard/trainyard/internal/term"
 )
 
 func (s *session) planCommand() *cli.Command {
@@ -29,7 +31,8 @@ func (s *session) planCommand() *cli.Command {
 				s.out.Plan(draft.Template, draft.Plan, c.Bool("all"))
 			}
 			if refusal := s.Runnable(draft); refusal != nil && err == nil {
-				s.err.Line("\n`run` would refuse this: %s", refusal)
+				s.err.Line("")
+				s.err.Prose("`run` would refuse this: %s", term.Clean(refusal.Error()))
 			}
 			return err
 		},

@@ -27,11 +27,7 @@ func (s *Screen) Outline(title string, template *spec.Template, plan *sweep.Plan
 		}
 		what = fmt.Sprintf("%s of %s", english.Plural(plan.Accepted, "trial", ""), what)
 	}
-	heading := fmt.Sprintf("%s on %s: %s", s.Paint(Bold, title), Clean(template.Cluster), Clean(what))
-	if s.Width > 0 {
-		heading = wrap(heading, s.Width)
-	}
-	s.Line("%s", heading)
+	s.Prose("%s on %s: %s", s.Paint(Bold, title), Clean(template.Cluster), Clean(what))
 	for _, axis := range template.Axes() {
 		s.Field("Sweeps", Clean(axis.Name+": "+describeAxis(axis)))
 	}
@@ -78,9 +74,9 @@ func (s *Screen) Plan(template *spec.Template, plan *sweep.Plan, allPoints bool)
 	case plan.Unbounded:
 		s.Field("GPU-hours", "no limit: set resources.time")
 	case plan.Endless:
-		s.Field("GPU-hours", hours(plan.GPUHours)+" for first attempts, and no limit after them: set checkpoint.max_time")
+		s.Field("GPU-hours", "at most "+hours(plan.GPUHours)+" for first attempts, and no limit after them: set checkpoint.max_time")
 	case plan.MostGPUHours > plan.GPUHours:
-		s.Field("GPU-hours", fmt.Sprintf("at most %s, or %s if every retry is used", hours(plan.GPUHours), hours(plan.MostGPUHours)))
+		s.Field("GPU-hours", fmt.Sprintf("at most %s for first attempts, and %s in all", hours(plan.GPUHours), hours(plan.MostGPUHours)))
 	case plan.GPUHours > 0:
 		s.Field("GPU-hours", "at most "+hours(plan.GPUHours))
 	}

@@ -75,6 +75,15 @@ func Clean(text string) string {
 // Line prints a line. A closed pipe ends the process by itself, so there is no error to handle.
 func (s *Screen) Line(format string, args ...any) { _, _ = fmt.Fprintf(s, format+"\n", args...) }
 
+// Prose prints a sentence, wrapped to the terminal.
+func (s *Screen) Prose(format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if s.Width > 0 {
+		text = wrap(text, s.Width)
+	}
+	s.Line("%s", text)
+}
+
 // Field prints a labelled value, unless it is empty. Prose is wrapped to the terminal; a path or a link never is.
 func (s *Screen) Field(label, value string) {
 	const indent = 12

@@ -54,6 +54,15 @@ Attempt 2 queued
 	}
 }
 
+func TestProseIsWrappedOnlyOnATerminal(t *testing.T) {
+	for width, want := range map[int]string{0: "the campaign has too many trials\n", 20: "the campaign has too\nmany trials\n"} {
+		s, got := screen(width)
+		if s.Prose("the campaign has %s trials", "too many"); got.String() != want {
+			t.Errorf("at width %d: %q", width, got)
+		}
+	}
+}
+
 func TestCampaignView(t *testing.T) {
 	status := run.Status{
 		ID: "c", State: run.Running, Started: noon, Goal: run.Goal{Metric: "loss"},
