@@ -89,7 +89,7 @@ func Ensure(ctx context.Context, o Options) (Info, error) {
 	}
 	info, err = f.start(ctx, o.Command)
 	if err != nil && strings.Contains(err.Error(), syscall.EADDRINUSE.Error()) {
-		return f.start(ctx, o.Command) // A port was taken between being chosen and being bound.
+		return f.start(ctx, o.Command) // Another program took a port before it was bound.
 	}
 	return info, err
 }
@@ -160,9 +160,8 @@ func (f folder) start(ctx context.Context, command []string) (Info, error) {
 			if err := os.WriteFile(probe, []byte{0}, 0o600); err != nil {
 				return Info{}, fmt.Errorf("the server did not start: %w", err)
 			}
-			const shown = 4096
-			logEnd, _ := log.Seek(0, io.SeekEnd)
-			output, _ := io.ReadAll(io.NewSectionReader(log, max(logStart, logEnd-shown), shown))
+			// The cause comes first, and a stack trace of any length may follow it.
+			output, _ := io.ReadAll(io.NewSectionReader(log, logStart, 4096))
 			return Info{}, fmt.Errorf("the server did not start (its log is %s):\n%s",
 				log.Name(), cmp.Or(strings.TrimSpace(string(output)), cmd.ProcessState.String()))
 		}

@@ -59,13 +59,18 @@ func TestOneServerForManyCommands(t *testing.T) {
 	if _, running, err := Status(home); running || err != nil {
 		t.Errorf("after Stop: running %v, error %v", running, err)
 	}
-	if log, err := os.ReadFile(info.folder.path(logFile)); err != nil || strings.Contains(string(log), "error") || strings.Contains(string(log), info.token) {
-		t.Errorf("%v; the log is:\n%s", err, log)
+	log, err := os.ReadFile(info.folder.path(logFile))
+	check(t, err)
+	for line := range strings.Lines(string(log)) {
+		// Temporal's queues may start just before their shard, and then read again.
+		if strings.Contains(line, "error") && !strings.Contains(line, "shard status unknown") || strings.Contains(line, info.token) {
+			t.Errorf("the log has %s", line)
+		}
 	}
 }
 
+// This test is not parallel: no other server may take its ports while it is down.
 func TestRestartAfterKill(t *testing.T) {
-	t.Parallel()
 	home := newHome(t)
 	leave(t, home, "child", "") // It outlives the server, as a local job does.
 	first, c := ensure(t, options(home, "1"))
@@ -90,6 +95,36 @@ func TestRestartAfterKill(t *testing.T) {
 		t.Errorf("the address is still %s", third.Address)
 	}
 	begin(t, c, "b")
+}
+
+func TestHomesThatStartTogetherChooseDifferentPorts(t *testing.T) {
+	first, second := folder(t.TempDir()), folder(t.TempDir())
+	chosen, release, err := first.choosePorts()
+	defer release()
+	check(t, err)
+	check(t, second.write(portsFile, chosen))
+	other, release, err := second.choosePorts()
+	defer release()
+	check(t, err)
+	all := []int{chosen.Frontend, chosen.History, chosen.Matching, chosen.UI, other.Frontend, other.History, other.Matching, other.UI}
+	if slices.Sort(all); len(slices.Compact(all)) != 8 {
+		t.Errorf("ports %v and %v", chosen, other)
+	}
+}
+
+func TestPortTakenWhileStarting(t *testing.T) {
+	t.Parallel()
+	// The squatter races Temporal for the port, and nearly always wins.
+	testlab.Eventually(t, "a start that lost its port", time.Minute, func() bool {
+		home := newHome(t)
+		leave(t, home, "squat", "")
+		info, c := ensure(t, options(home, "1"))
+		begin(t, c, "a")
+		finish(t, c, "a")
+		log, err := os.ReadFile(info.folder.path(logFile))
+		check(t, err)
+		return strings.Contains(string(log), syscall.EADDRINUSE.Error())
+	})
 }
 
 func TestUpgrade(t *testing.T) {
@@ -127,7 +162,7 @@ func TestFailedStartShowsItsCause(t *testing.T) {
 	t.Parallel()
 	home := newHome(t)
 	leave(t, home, "server/"+logFile, "an earlier run\n")
-	leave(t, home, "fail", "no such partition")
+	leave(t, home, "fail", "no such partition"+strings.Repeat("\n\ta line of a stack trace", 1000))
 	_, err := Ensure(t.Context(), options(home, "1"))
 	wantError(t, err, "no such partition")
 	if err != nil && strings.Contains(err.Error(), "earlier") {

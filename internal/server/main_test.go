@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -31,12 +32,27 @@ func TestMain(m *testing.M) {
 		m.Run()
 		return
 	}
+	if os.Remove("squat") == nil {
+		go squat("server")
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	err := Serve(ctx, options(os.Getenv("TRAINYARD_HOME"), os.Args[2], os.Args[3:]...), zap.Must(zap.NewProduction()), work)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
+	}
+}
+
+// squat takes the frontend's port as soon as it has been chosen, and keeps it.
+func squat(f folder) {
+	for ; ; time.Sleep(time.Millisecond) {
+		if p := (ports{}); f.read(portsFile, &p) == nil {
+			if listener, err := net.Listen("tcp", address(p.Frontend)); err == nil {
+				_, _ = listener.Accept()
+				return
+			}
+		}
 	}
 }
 

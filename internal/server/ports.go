@@ -1,7 +1,6 @@
 package server
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -24,35 +23,41 @@ type ports struct {
 
 func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
 
-// choosePorts keeps those ports of the last start that are free, so that links and tunnels stay
-// valid. It returns the UI's listener; Temporal binds its ports itself.
-func (f folder) choosePorts() (p ports, ui net.Listener, err error) {
+// choosePorts keeps those ports of the last start that are free, so that links and tunnels stay valid.
+// No other home's server will choose them until they are released, which leaves time to bind them.
+func (f folder) choosePorts() (p ports, release func(), err error) {
 	_ = f.read(portsFile, &p) // Without the file every port is new.
-	for _, port := range []*int{&p.Frontend, &p.History, &p.Matching} {
-		probe, err := listen(port)
-		if err != nil {
-			return p, nil, err
+	var reservations []net.PacketConn
+	release = func() {
+		for _, reservation := range reservations {
+			_ = reservation.Close()
 		}
-		defer func() { _ = probe.Close() }()
 	}
-	if ui, err = listen(&p.UI); err != nil {
-		return p, nil, err
+	for _, port := range []*int{&p.Frontend, &p.History, &p.Matching, &p.UI} {
+		reservation, err := reserve(port)
+		if err != nil {
+			return p, release, err
+		}
+		reservations = append(reservations, reservation)
 	}
-	if err := f.write(portsFile, p); err != nil {
-		return p, nil, errors.Join(err, ui.Close())
-	}
-	return p, ui, nil
+	return p, release, f.write(portsFile, p)
 }
 
-// listen binds the port, or changes it to one that it can bind.
-func listen(port *int) (listener net.Listener, err error) {
-	for range 100 {
-		if *port != 0 {
-			if listener, err = net.Listen("tcp", address(*port)); err == nil {
-				return listener, nil
-			}
+// reserve changes the port to a free one unless it is free, and holds the UDP port of the same number.
+// Holding the TCP port would keep Temporal from binding it.
+func reserve(port *int) (reservation net.PacketConn, err error) {
+	for try := range 100 {
+		if *port == 0 || try > 0 {
+			*port = firstPort + rand.IntN(portCount)
 		}
-		*port = firstPort + rand.IntN(portCount)
+		if reservation, err = net.ListenPacket("udp", address(*port)); err != nil {
+			continue
+		}
+		var probe net.Listener
+		if probe, err = net.Listen("tcp", address(*port)); err == nil {
+			return reservation, probe.Close()
+		}
+		_ = reservation.Close()
 	}
 	return nil, fmt.Errorf("find a free port: %w", err)
 }

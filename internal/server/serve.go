@@ -68,7 +68,12 @@ func Serve(ctx context.Context, o Options, log *zap.Logger, work Work) error {
 	if err != nil {
 		return err
 	}
-	p, listener, err := f.choosePorts()
+	p, releasePorts, err := f.choosePorts()
+	defer releasePorts()
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", address(p.UI))
 	if err != nil {
 		return err
 	}
@@ -78,6 +83,7 @@ func Serve(ctx context.Context, o Options, log *zap.Logger, work Work) error {
 		return fmt.Errorf("start Temporal: %w", err)
 	}
 	defer stopTemporal()
+	releasePorts()
 
 	s := session{self: self, log: log, reload: make(chan chan<- error), info: Info{
 		PID: self.PID, Host: self.Host, Ports: []int{p.Frontend, p.History, p.Matching, p.UI},
