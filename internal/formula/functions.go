@@ -20,7 +20,6 @@ var (
 
 // Those that start with $ are put in by rewrite. The others get their arguments as typed.
 var functions = map[string]func(args ...any) (any, error){
-	"$read":      read,
 	"$divide":    divide,
 	"$remainder": remainder,
 	"$index":     onNodes("an index", 2, 2, index),
@@ -54,19 +53,23 @@ func itemTexts(n *yamltree.Node) []string {
 	return texts
 }
 
-func read(args ...any) (any, error) {
-	r := args[1].(*ref)
+// read gives the name's value. Its type is one that expr calls without allocating, and that has no room for
+// an error: expr recovers from the panic, and returns its cause.
+func (r *ref) read(scope any) any {
 	if r.missing {
-		return nil, nil
+		return nil
 	}
-	n, err := args[0].(Scope).Value(r.slot)
-	if n = n.Get(r.rest...); err != nil || n.Is(yamltree.Null) {
-		return nil, err
+	n, err := scope.(Scope).Value(r.slot)
+	if err != nil {
+		panic(err)
+	}
+	if n = n.Get(r.rest...); n.Is(yamltree.Null) {
+		return nil
 	}
 	if r.spelled {
-		return n, nil
+		return n
 	}
-	return n.Native(), nil
+	return n.Native()
 }
 
 func operands(args []any) (a, b float64, err error) {

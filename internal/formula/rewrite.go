@@ -60,7 +60,7 @@ func (w *rewriter) replace(node *ast.Node) {
 	case *ast.IdentifierNode:
 		if !w.own[n] && !slices.Contains(w.lets, n.Value) {
 			r := &ref{path: []string{n.Value}}
-			*node = call("$read", &ast.IdentifierNode{Value: "$env"}, &ast.ConstantNode{Value: r})
+			*node = &ast.CallNode{Callee: &ast.ConstantNode{Value: r.read}, Arguments: []ast.Node{&ast.IdentifierNode{Value: "$env"}}}
 			w.refs, w.byNode[*node] = append(w.refs, r), r
 		}
 	case *ast.MemberNode:
