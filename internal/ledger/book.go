@@ -52,7 +52,7 @@ func Gone(err error) bool {
 
 // List yields the latest record of each run that matches a visibility query: the open ones first, then by the time
 // that they ended. A listing can lag a moment behind Get. After an error it yields nothing more.
-func (b Book) List(ctx context.Context, query string, pageSize int) iter.Seq2[*Record, error] {
+func (b Book) List(ctx context.Context, query string, firstPage int) iter.Seq2[*Record, error] {
 	type page struct {
 		*workflowservice.ListWorkflowExecutionsResponse
 		err error
@@ -61,11 +61,11 @@ func (b Book) List(ctx context.Context, query string, pageSize int) iter.Seq2[*R
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		// The next page is fetched while this one is decoded.
-		fetch := func(token []byte) <-chan page {
+		fetch := func(token []byte, size int) <-chan page {
 			fetched := make(chan page, 1)
 			go func() {
 				response, err := b.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
-					Namespace: b.Namespace, PageSize: int32(pageSize), NextPageToken: token,
+					Namespace: b.Namespace, PageSize: int32(size), NextPageToken: token,
 					Query: "ExecutionStatus != 'ContinuedAsNew' AND " + query,
 				})
 				fetched <- page{response, err}
@@ -73,14 +73,14 @@ func (b Book) List(ctx context.Context, query string, pageSize int) iter.Seq2[*R
 			return fetched
 		}
 		seen := map[string]bool{}
-		for next := fetch(nil); next != nil; {
+		for next := fetch(nil, firstPage); next != nil; {
 			current := <-next
 			if current.err != nil {
 				yield(nil, current.err)
 				return
 			}
 			if next = nil; len(current.NextPageToken) > 0 {
-				next = fetch(current.NextPageToken)
+				next = fetch(current.NextPageToken, nextPage(current.ListWorkflowExecutionsResponse))
 			}
 			for _, info := range current.Executions {
 				id := info.GetExecution().GetWorkflowId()
@@ -97,8 +97,16 @@ func (b Book) List(ctx context.Context, query string, pageSize int) iter.Seq2[*R
 	}
 }
 
-// Page is a page size that keeps replies under gRPC's usual limit.
+// Page is the size of a first page, for a caller that wants the whole listing.
 const Page = 500
+
+// nextPage doubles the size of a page until a reply nears gRPC's usual limit. Pages should be few,
+// because Temporal's SQL stores find each one by walking past all those before it.
+func nextPage(last *workflowservice.ListWorkflowExecutionsResponse) int {
+	const limit = 4 << 20
+	n := max(1, len(last.Executions))
+	return max(1, min(2*n, n*limit/last.Size()))
+}
 
 // Trials yields every trial that a campaign has launched, in no order. It looks up the few that the listing lags on.
 func (b Book) Trials(ctx context.Context, campaign *Campaign) iter.Seq2[*Record, error] {
