@@ -175,9 +175,10 @@ func (r *Rig) Submit(job Job) watch.Order {
 
 // Send submits orders, and waits for their outcomes in the background.
 func (r *Rig) Send(orders ...watch.Order) {
-	r.Poller.Submit(r.t.Context(), orders)
-	for _, order := range orders {
-		r.Poller.Watch(order)
+	// The poller does not report again what Submit has told, and a quick job is running by then.
+	for i, progress := range r.Poller.Submit(r.t.Context(), orders) {
+		testlab.Must(r.t, (*reporter)(r).Progress(r.t.Context(), orders[i], progress, true))
+		r.Poller.Watch(orders[i])
 	}
 }
 
