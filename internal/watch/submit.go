@@ -16,7 +16,7 @@ import (
 	"github.com/trainyard/trainyard/run"
 )
 
-// mostAtOnce is how many submissions may be on their way together. An API can take a second over each.
+// mostAtOnce is how many single jobs may be on their way together. An API can take a second over each.
 const mostAtOnce = 8
 
 // submitLoop sends held attempts to the scheduler as room appears.
@@ -43,16 +43,17 @@ func (p *Poller) submit(r *liveRun, attempts []*attempt) {
 		p.settleSubmission(r, attempts, "", nil, fmt.Errorf("%w: %w", backend.ErrNotSent, err))
 		return
 	}
-	groups := slices.Collect(slices.Chunk(tasks, 1))
+	groups, widest := slices.Collect(slices.Chunk(tasks, 1)), mostAtOnce
 	if batcher, ok := p.Backend.(backend.Batcher); ok && len(tasks) > 0 {
-		groups = batcher.Split(p.ctx, tasks)
+		// Batches go one by one: two that raced would swap whole stretches of a sweep in the queue.
+		groups, widest = batcher.Split(p.ctx, tasks), 1
 	}
 	// A submission in progress may finish while the worker stops, which spares the next one a search.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(p.ctx))
 	defer cancel()
 	defer context.AfterFunc(p.ctx, func() { time.AfterFunc(2*time.Second, cancel) })()
 	// One goes first and alone, so that a cluster that is full or down is asked once.
-	for width := 1; len(groups) > 0; width = min(2*width, mostAtOnce) {
+	for width := 1; len(groups) > 0; width = min(2*width, widest) {
 		round := groups[:min(width, len(groups))]
 		groups = groups[len(round):]
 		if !p.send(ctx, r, round, byTask) || p.ctx.Err() != nil {

@@ -14,7 +14,9 @@ func TestAWaveIsAnArrayForEachShapeWithinMaxArraySize(t *testing.T) {
 	t.Parallel()
 	conf, _ := testlab.PrivateSlurm(t, false, "MaxArraySize=8")
 	w := witness.New(t, conf)
-	w.ShimSubmit(`script=$(cat); grep -o 'array=.*' <<<"$script" >>"$NOTES/arrays"; real "$@" <<<"$script"`)
+	// The short arrays are slow, so one that did not wait its turn would overtake them.
+	w.ShimSubmit(`script=$(cat); [[ $script != *array=0-2* ]] || sleep 0.3
+grep -o 'array=.*' <<<"$script" >>"$NOTES/arrays"; real "$@" <<<"$script"`)
 	id := w.Launch(sweepOf(11, `
 resources: {cpus: [1, 2]}
 run: test "$SLURM_CPUS_ON_NODE" = ${{ resources.cpus }}
