@@ -35,7 +35,7 @@ services:
       test: [CMD, pg_isready, --host=127.0.0.1, --username=temporal]
 
   schema:
-    image: &tools temporalio/admin-tools:1.32.1
+    image: &tools temporalio/admin-tools:1.32.4
     depends_on:
       postgres: {condition: service_healthy}
     environment:
@@ -50,7 +50,7 @@ services:
 
   temporal:
     <<: *lasting
-    image: temporalio/server:1.32.1
+    image: temporalio/server:1.32.4
     depends_on:
       schema: {condition: service_completed_successfully}
     environment:
@@ -79,7 +79,7 @@ services:
 
   ui:
     <<: *lasting
-    image: temporalio/ui:2.55.0
+    image: temporalio/ui:2.56.4
     depends_on:
       temporal: {condition: service_healthy}
     environment:

@@ -66,12 +66,12 @@ func (a *Activities) startTrial(ctx context.Context, job ledger.Job) (err error)
 
 func (a *Activities) newTrial(in Launching, manifest *runfolder.Manifest, trial sweep.Trial) ledger.Job {
 	template, folder := manifest.Template, in.Folder.Job(trial.Number)
-	state := ledger.Job{Point: trial.Point, Run: ledger.Run{Nonce: in.Nonce, Folder: in.Folder, Status: run.Status{
+	state := ledger.Job{Point: trial.Point, Nonce: in.Nonce, Folder: in.Folder, Status: run.Status{
 		ID: in.ID.Trial(trial.Number), Kind: run.KindJob, Name: template.Name, Cluster: template.Cluster, User: template.User,
 		State: run.Pending, Started: time.Now(), Params: template.Params(trial.Point), Excluded: in.Excluded,
 		Folder: string(folder), Axes: template.AxisNames(),
 		Attempts: []run.Attempt{{Number: 1, Cluster: template.Cluster, State: run.Pending}},
-	}}}
+	}}
 	// The poller refuses a trial that can't be resolved, with the reason.
 	if job, err := template.Resolve(trial.Number, trial.Point); err == nil {
 		state.Policy = verdict.PolicyOf(job)

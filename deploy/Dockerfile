@@ -1,6 +1,6 @@
 # A worker's image. From the top of the repository:
 #   docker build --file deploy/Dockerfile --tag trainyard .
-FROM golang:1.26.8-bookworm AS build
+FROM golang:1.27-bookworm AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download

@@ -35,10 +35,10 @@ func (c *Client) Serve(ctx context.Context) error {
 			return err
 		}
 		defer book.Close()
-		h := host{Client: c, fleet: &worker.Fleet{Options: worker.Options{
+		h := host{Client: c, fleet: &worker.Fleet{
 			Book: book, Log: c.Log, Handover: c.handover(), NewBackend: c.NewBackend,
 			Link: func(id run.ID) string { return self.PlainLink(string(id)) },
-		}}}
+		}}
 		h.recall(ctx)
 		for {
 			select {
@@ -118,7 +118,7 @@ func (c *Client) Worker(cluster string) (*worker.Team, error) {
 	}
 	c.book = ledger.Book{Client: connection, Namespace: options.Namespace}
 	return &worker.Team{
-		Options: worker.Options{Book: c.book, Log: c.Log, Link: c.Link},
+		Book: c.book, Log: c.Log, Link: c.Link,
 		Cluster: known.Name, Version: c.program.Version,
 		Load: func() (*spec.Config, error) { return spec.LoadConfig(spec.ConfigPath()) },
 	}, nil

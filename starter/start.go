@@ -144,7 +144,7 @@ func startWorkflow(ctx context.Context, book ledger.Book, draft Draft, manifest 
 	if !draft.Template.IsCampaign() {
 		state.Status.Kind, state.Status.Params = run.KindJob, job.Params
 		return book.StartJob(ctx, ledger.JobInput{
-			Job: ledger.Job{Run: state, Policy: verdict.PolicyOf(job), Continues: manifest.Output != ""}, Source: &source,
+			Run: state, Policy: verdict.PolicyOf(job), Continues: manifest.Output != "", Source: &source,
 		}, how)
 	}
 	status := &state.Status
@@ -152,7 +152,7 @@ func startWorkflow(ctx context.Context, book ledger.Book, draft Draft, manifest 
 	status.Goal, status.Parallel, status.Budget = job.Sweep.Goal(), job.Sweep.Parallel, job.Sweep.Budget.GPUHours
 	status.Axes = draft.Template.AxisNames()
 	return book.StartCampaign(ctx, ledger.CampaignInput{
-		Campaign: ledger.Campaign{Run: state, Target: job.Sweep.Target, MaxFailures: job.Sweep.MaxFailures}, Source: source,
+		Run: state, Target: job.Sweep.Target, MaxFailures: job.Sweep.MaxFailures, Source: source,
 	}, how)
 }
 

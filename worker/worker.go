@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -117,8 +118,8 @@ func Start(ctx context.Context, o Options, cluster *spec.Cluster, channels map[s
 
 // Stop lets the steps in progress finish, and leaves every job as it is.
 func (w *Worker) Stop() (err error) {
-	for i := len(w.stops) - 1; i >= 0; i-- {
-		err = errors.Join(err, w.stops[i]())
+	for _, stop := range slices.Backward(w.stops) {
+		err = errors.Join(err, stop())
 	}
 	w.stops = nil
 	return err

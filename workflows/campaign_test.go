@@ -94,9 +94,9 @@ func newCampaignRig(turns ...turn) *campaignRig {
 }
 
 func campaignInput(trials, parallel int, budget float64) ledger.CampaignInput {
-	return ledger.CampaignInput{Staged: true, Campaign: ledger.Campaign{Run: ledger.Run{Status: run.Status{
+	return ledger.CampaignInput{Staged: true, Status: run.Status{
 		ID: "c", State: run.Pending, Counts: &run.Counts{Total: trials}, Parallel: parallel, Budget: budget,
-	}}}}
+	}}
 }
 
 func (r *campaignRig) run(t *testing.T, in ledger.CampaignInput, steps ...string) run.Status {

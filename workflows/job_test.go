@@ -47,7 +47,7 @@ func inTurn(ends ...verdict.Evidence) func(int) verdict.Evidence {
 }
 
 func jobInput(id run.ID, policy verdict.Policy) ledger.JobInput {
-	return ledger.JobInput{Job: ledger.Job{Run: ledger.Run{Status: run.Status{ID: id, State: run.Pending}, Nonce: "nonce"}, Policy: policy}}
+	return ledger.JobInput{Status: run.Status{ID: id, State: run.Pending}, Nonce: "nonce", Policy: policy}
 }
 
 func (r *rig) runJob(t *testing.T, in ledger.JobInput) (job ledger.Job) {

@@ -29,7 +29,9 @@ type Task struct {
 
 // NewTask describes an attempt of a run's job. trial is 0 for a lone job.
 func NewTask(folder runfolder.Run, manifest *runfolder.Manifest, job *spec.Job, trial, attempt int) Task {
-	task := Task{Run: folder, Code: manifest.Code, Script: script.Script{
+	task := Task{
+		Run:     folder,
+		Code:    manifest.Code,
 		Job:     job,
 		ID:      manifest.Template.ID,
 		Attempt: attempt,
@@ -38,7 +40,7 @@ func NewTask(folder runfolder.Run, manifest *runfolder.Manifest, job *spec.Job, 
 		Output:  manifest.OutputOf(job, folder.Job(trial)),
 		Start:   manifest.Code.Start,
 		Env:     manifest.Env,
-	}}
+	}
 	if trial > 0 {
 		task.ID = task.ID.Trial(trial)
 	}

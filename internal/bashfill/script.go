@@ -64,7 +64,7 @@ func compile(literals []string, start place) (*Script, error) {
 		return nil, syntaxError(err)
 	}
 	s := survey{text: text, holes: make([]hole, len(literals)-1)}
-	s.walk(root, context{hole: hole{place: start}, inDocument: start == document})
+	s.walk(root, context{place: start, inDocument: start == document})
 	for offset, r := range text {
 		if r >= firstHole && s.holes[r-firstHole].place == unreachable {
 			s.refuse(offset, "an expression can't stand here; assign it to a shell variable first")

@@ -87,7 +87,7 @@ func Convert(o Options) (*Import, error) {
 	}
 	for _, test := range tests {
 		id := textOf(test.Get("id"))
-		j := &job{File: File{Name: names[id]}, test: newTable(test), scenario: newTable(scenario), system: system, files: names, out: newMap()}
+		j := &job{Name: names[id], test: newTable(test), scenario: newTable(scenario), system: system, files: names, out: newMap()}
 		if err := j.convert(filepath.Base(o.Scenario)); err != nil {
 			return nil, fmt.Errorf("%s: test %s: %w", o.Scenario, id, err)
 		}

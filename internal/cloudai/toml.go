@@ -25,9 +25,14 @@ func readTOML(path string) (*node, error) {
 	if err := toml.Unmarshal(data, new(any)); err != nil {
 		cause := strings.TrimPrefix(err.Error(), "toml: ")
 		if mistake, placed := errors.AsType[*toml.DecodeError](err); placed {
-			line, _ := mistake.Position()
+			line, column := mistake.Position()
 			path = fmt.Sprintf("%s:%d", path, line)
-			if strings.ContainsAny(strings.Split(text, "\n")[line-1], "“”‘’") {
+			written := strings.Split(string(data), "\n")[line-1]
+			// The library names a character by its first byte.
+			if found, size := utf8.DecodeRuneInString(written[min(column-1, len(written)):]); size > 1 {
+				cause = fmt.Sprintf("unexpected character %q", found)
+			}
+			if strings.ContainsAny(written, "“”‘’") {
 				cause += `; the line has curly quotes: use ' or "`
 			}
 		}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/trainyard/trainyard/internal/yamltree"
 )
@@ -71,11 +71,11 @@ func (f *File) render(comments []string, tree *node, sections ...[]string) error
 			continue
 		}
 		out.WriteByte('\n')
-		encoder := yaml.NewEncoder(&out)
-		encoder.SetIndent(2)
-		if err := encoder.Encode(toYAML(section)); err != nil {
+		text, err := yaml.Dump(toYAML(section), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+		if err != nil {
 			return err
 		}
+		out.Write(text)
 	}
 	f.Text = out.Bytes()
 	return nil

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/trainyard/trainyard/spec"

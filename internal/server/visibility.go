@@ -19,8 +19,8 @@ func leanVisibility() ([]string, error) {
 	var lean []string
 	for _, statement := range all {
 		if index := createIndex.FindStringSubmatch(statement); index != nil {
-			if strings.HasPrefix(index[1], "by_keyword_") {
-				statement = strings.TrimSuffix(statement, ";") + " WHERE Keyword" + strings.TrimPrefix(index[1], "by_keyword_") + " IS NOT NULL"
+			if number, ok := strings.CutPrefix(index[1], "by_keyword_"); ok {
+				statement = strings.TrimSuffix(statement, ";") + " WHERE Keyword" + number + " IS NOT NULL"
 			} else if !slices.Contains([]string{"default_idx", "by_workflow_id", "by_workflow_type", "by_status"}, index[1]) {
 				continue
 			}

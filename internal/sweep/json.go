@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/trainyard/trainyard/internal/yamltree"
 	"github.com/trainyard/trainyard/spec"
 )
 
@@ -65,24 +66,13 @@ func (p *Plan) appendTrials(out []byte, from, to int) []byte {
 			if len(out) > empty {
 				out = append(out, ',')
 			}
-			out = appendString(append(appendString(out, name), ':'), value)
+			out = yamltree.AppendQuoted(append(yamltree.AppendQuoted(out, name), ':'), value)
 		}
 		out = append(out, '}')
 		if rejection := p.template.Explain(int(p.failed[i]), point); rejection != "" {
-			out = appendString(append(out, `,"rejected":`...), rejection)
+			out = yamltree.AppendQuoted(append(out, `,"rejected":`...), rejection)
 		}
 		out = append(out, '}')
 	}
 	return out
-}
-
-// appendString skips the encoder for text that needs no escapes, which is nearly all of a plan's millions of strings.
-func appendString(out []byte, text string) []byte {
-	for i := range len(text) {
-		if c := text[i]; c < ' ' || c == '"' || c == '\\' {
-			quoted, _ := json.Marshal(text) // A string always has a JSON form.
-			return append(out, quoted...)
-		}
-	}
-	return append(append(append(out, '"'), text...), '"')
 }

@@ -118,13 +118,13 @@ func markers(success spec.Success) []Marker {
 }
 
 func userRule(own spec.Rule) *rule {
-	return &rule{Diagnosis: Diagnosis{
+	return &rule{
 		Name:   "retry.rules",
 		Tier:   tierUser,
 		Class:  cmp.Or(own.Class, run.Unknown),
 		Action: cmp.Or(own.Action, run.Retry),
 		Reason: fmt.Sprintf("the log matches the rule `%s`", own.Pattern),
-	}}
+	}
 }
 
 // Writer gives the writer for a stream of the node with this rank. Writes never fail.

@@ -5,12 +5,11 @@
 package verdict
 
 import (
-	"bytes"
 	_ "embed"
 	"slices"
 	"sync"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/trainyard/trainyard/internal/logscan"
 	"github.com/trainyard/trainyard/run"
@@ -103,9 +102,7 @@ var builtin = sync.OnceValue(func() *table {
 		recovery:  mustCompile(`(?i)(^|[ (\[])(retrying|fall(ing)? back|skipping|recovered|recovering|continuing|ignoring|reducing|halving)\b`),
 		complaint: mustCompile(`(?i)\b(error|fatal|failed|panic|abort(ed|ing)|no such|not found|cannot|could not|unable to|invalid|corrupt(ed)?|denied)\b`),
 	}
-	decoder := yaml.NewDecoder(bytes.NewReader(rulesYAML))
-	decoder.KnownFields(true)
-	if err := decoder.Decode(&t.rules); err != nil {
+	if err := yaml.Load(rulesYAML, &t.rules, yaml.WithKnownFields()); err != nil {
 		panic(err)
 	}
 	var patterns []string

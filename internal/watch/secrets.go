@@ -57,11 +57,11 @@ func noteGiven(order Order, secrets map[string]string) error {
 	if err != nil {
 		return err
 	}
-	var digests string
+	var digests strings.Builder
 	for _, value := range secrets {
-		digests += "\n" + digestOf(order, value)
+		digests.WriteString("\n" + digestOf(order, value))
 	}
-	_, err = file.WriteString(digests)
+	_, err = file.WriteString(digests.String())
 	return errors.Join(err, file.Close())
 }
 

@@ -151,7 +151,7 @@ func (p *Poller) enlist(r *liveRun, groups [][]backend.Task, byTask map[run.ID]*
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, tasks := range groups {
-		s := &submission{Batch: backend.Batch{Name: backend.BatchName(tasks[0]), Run: r.folder}}
+		s := &submission{Name: backend.BatchName(tasks[0]), Run: r.folder}
 		for _, task := range tasks {
 			if a := byTask[task.ID]; a.sendable() {
 				p.rebind(a, backend.Handle{Batch: s.Name, Index: len(s.members)})

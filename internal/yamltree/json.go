@@ -3,6 +3,7 @@ package yamltree
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"fmt"
 )
 
@@ -29,12 +30,12 @@ func (n *Node) appendJSON(out []byte) []byte {
 			if i > 0 {
 				out = append(out, ',')
 			}
-			out = n.fields[key].appendJSON(append(appendString(out, key), ':'))
+			out = n.fields[key].appendJSON(append(AppendQuoted(out, key), ':'))
 		}
 		return append(out, '}')
 	}
 	if _, isText := n.Value.(string); isText {
-		return appendString(out, n.Text)
+		return AppendQuoted(out, n.Text)
 	}
 	if json.Valid([]byte(n.Text)) {
 		return append(out, n.Text...)
@@ -42,9 +43,10 @@ func (n *Node) appendJSON(out []byte) []byte {
 	return Nest([]string{spellingKey}, String(n.Text, n.Pos)).appendJSON(out)
 }
 
-func appendString(out []byte, text string) []byte {
-	quoted, _ := json.Marshal(text) // A string always has a JSON form.
-	return append(out, quoted...)
+// AppendQuoted appends text as a JSON string.
+func AppendQuoted(out []byte, text string) []byte {
+	out, _ = jsontext.AppendQuote(out, text) // It only tells that it replaced invalid UTF-8.
+	return out
 }
 
 // UnmarshalJSON reads what MarshalJSON wrote.

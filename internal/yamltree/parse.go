@@ -1,15 +1,13 @@
 package yamltree
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
-	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 // MaxSize is the most bytes in a file, before and after its aliases are expanded.
@@ -31,10 +29,11 @@ func (e Error) Error() string {
 }
 
 var (
-	yamlError   = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	tabLed      = regexp.MustCompile(`(?m)^\t+`)
 	spaceLed    = regexp.MustCompile(`(?m)^ +[^\s#]`)
 	tabLedBlank = regexp.MustCompile(`(?m)^\t[ \t]*$`)
+	// unfinished matches the mistakes that are noticed later than they are made, such as a quote left open.
+	unfinished = regexp.MustCompile(`end of stream|document indicator|expected '[:,]'`)
 	// curlyLed and dashes are what word processors make of quotes and of a minus sign.
 	curlyLed = regexp.MustCompile(`^[“”„‘’]`)
 	dashes   = strings.NewReplacer("\u2212", "-", "\u2013", "-")
@@ -100,9 +99,10 @@ func (p *parser) fail(line int, format string, args ...any) {
 
 func (p *parser) syntax(err error, text string) {
 	message, line := err.Error(), 1
-	if m := yamlError.FindStringSubmatch(message); m != nil {
-		message = message[len(m[0]):]
-		line, _ = strconv.Atoi(cmp.Or(m[1], "1"))
+	if at, ok := errors.AsType[*yaml.LoadError](err); ok {
+		if message, line = at.Message, at.Mark.Line; unfinished.MatchString(message) {
+			line = at.ContextMark.Line
+		}
 	}
 	fix := "check the indentation and the space after each key's colon, and put text that holds `: `, ` #` or brackets in quotes or after `|`"
 	switch {
@@ -110,7 +110,7 @@ func (p *parser) syntax(err error, text string) {
 		line, fix = 0, "save the file as UTF-8 text"
 	case strings.HasPrefix(text, "```"):
 		line, fix = 1, "remove the lines of ``` around the text"
-	case strings.Contains(message, "escape"), strings.Contains(message, "hexdecimal"):
+	case strings.Contains(message, "escape"), strings.Contains(message, "hexadecimal"):
 		fix = "put text that holds a backslash in single quotes"
 	case tabLed.MatchString(text) && (strings.Contains(message, "tab") || strings.Contains(message, "start any token")):
 		fix = "the file is indented with both tabs and spaces: use spaces"
@@ -173,6 +173,8 @@ func (p *parser) entries(n *Node, y *yaml.Node, depth int) {
 			p.fail(line, "a key must be a name; an expression is written ${{ name }}")
 		case HasExpr(key.Text):
 			p.fail(line, "the key %s holds an expression; only values can", key.Text)
+		case y.Style&yaml.FlowStyle != 0 && value.Is(Null) && strings.Contains(key.Text, ":"):
+			p.fail(line, "%s is read as a key with no value; put a space after the colon", key.Text)
 		case twice:
 			p.fail(line, "%s is already set on line %d; remove one", key.Text, first)
 		default:

@@ -22,9 +22,9 @@ fi
 
 {
 	install_packages chromium fonts-dejavu-core postgresql python3-aiosmtpd environment-modules procps shellcheck systemd zsh fish
-	if [[ ! (-x $tools/bin/temporal && -x $tools/bin/weed && -x $tools/bin/golangci-lint && -x $tools/bin/docker-compose) ]]; then
+	if [[ ! (-x $tools/bin/temporal && -x $tools/bin/weed && -x $tools/bin/docker-compose) ]]; then
 		rm -rf "$tools"
-		micromamba create -q -y -p "$tools" --override-channels -c conda-forge temporalio-cli seaweedfs golangci-lint docker-compose
+		micromamba create -q -y -p "$tools" --override-channels -c conda-forge temporalio-cli seaweedfs docker-compose
 	fi
 	LAB_PORT=16717 ./slurm.sh up "$dir/slurm"
 	LAB_PORT=16727 ./slurm.sh up "$dir/slurm-accounting" --accounting

@@ -69,13 +69,13 @@ func newManifest(task backend.Task, where place, name, command string, values ma
 	main.Command, main.Env = []string{"bash", "-c", command}, environment(task, where.Kind, name, values)
 	if len(values) > 0 {
 		m.companions = append(m.companions, object{secrets, corev1.Secret{
-			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: companion, Data: values,
+			APIVersion: "v1", Kind: "Secret", ObjectMeta: companion, Data: values,
 		}})
 	}
 	if where.Kind == spec.IndexedJob && nodes > 1 {
 		template.Spec.Subdomain = companion.Name
 		m.companions = append(m.companions, object{services, corev1.Service{
-			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}, ObjectMeta: companion,
+			APIVersion: "v1", Kind: "Service", ObjectMeta: companion,
 			Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone, Selector: ours, PublishNotReadyAddresses: true},
 		}})
 	}
@@ -97,7 +97,7 @@ func newManifest(task backend.Task, where place, name, command string, values ma
 		m.workload.body = newPyTorchJob(task.Job, meta, template)
 	} else {
 		m.workload.body = batchv1.Job{
-			TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}, ObjectMeta: meta,
+			APIVersion: "batch/v1", Kind: "Job", ObjectMeta: meta,
 			Spec: batchv1.JobSpec{
 				CompletionMode: new(batchv1.IndexedCompletion), Completions: &nodes, Parallelism: &nodes,
 				BackoffLimit: new(int32(0)), Suspend: new(k.Queue != ""), Template: template,
@@ -130,7 +130,7 @@ type replicas struct {
 // newPyTorchJob has workers only, since a Master gives the others an init container from a public registry.
 // It has no backoffLimit, which makes operators before 1.9.4 delete a failed job's logs.
 func newPyTorchJob(job *spec.Job, meta metav1.ObjectMeta, template corev1.PodTemplateSpec) pyTorchJob {
-	p := pyTorchJob{TypeMeta: metav1.TypeMeta{APIVersion: "kubeflow.org/v1", Kind: "PyTorchJob"}, Metadata: meta}
+	p := pyTorchJob{APIVersion: "kubeflow.org/v1", Kind: "PyTorchJob", Metadata: meta}
 	p.Spec.NprocPerNode = processesOf(job)
 	p.Spec.RunPolicy.CleanPodPolicy, p.Spec.RunPolicy.Suspend = "None", job.Kubernetes.Queue != ""
 	template.Spec.RestartPolicy = "" // the operator warns if the pod has one too
@@ -155,7 +155,7 @@ func environment(task backend.Task, kind spec.Workload, name string, values map[
 	}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		env = append(env, corev1.EnvVar{Name: key, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
-			LocalObjectReference: corev1.LocalObjectReference{Name: companionName(task.Token)}, Key: key,
+			Name: companionName(task.Token), Key: key,
 		}}})
 	}
 	return env

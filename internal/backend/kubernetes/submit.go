@@ -15,7 +15,6 @@ import (
 
 	"github.com/trainyard/trainyard/internal/backend"
 	"github.com/trainyard/trainyard/internal/backend/remote"
-	"github.com/trainyard/trainyard/internal/script"
 	"github.com/trainyard/trainyard/run"
 	"github.com/trainyard/trainyard/spec"
 )
@@ -45,7 +44,7 @@ func (b *Backend) Check(ctx context.Context, job *spec.Job) error {
 	if err := b.site.Check(ctx, job, b.platformOf(job)); err != nil {
 		return err
 	}
-	task := backend.Task{Script: script.Script{Job: job, Token: run.NewToken(run.Nonce(), 0, 0)}}
+	task := backend.Task{Job: job, Token: run.NewToken(run.Nonce(), 0, 0)}
 	m, err := newManifest(task, where, "check-"+run.Nonce(), "true", nil)
 	if err != nil {
 		return backend.Reject("%v", err)
@@ -171,9 +170,9 @@ func (b *Backend) create(ctx context.Context, c *client, m *manifest, where plac
 	} else if err != nil {
 		return refusal(err, where)
 	}
-	owned := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{
+	owned := metav1.PartialObjectMetadata{OwnerReferences: []metav1.OwnerReference{{
 		APIVersion: m.workload.resource.GroupVersion().String(), Kind: string(where.Kind), Name: created.Name, UID: created.UID,
-	}}}}
+	}}}
 	for _, o := range m.companions {
 		// Release deletes them in any case.
 		if err := c.patch(ctx, o.resource, where.Namespace, companionName(token), owned); err != nil {

@@ -26,7 +26,7 @@ func volumesOf(job *spec.Job) (volumes []corev1.Volume, mounts []corev1.VolumeMo
 	if k.Shm > 0 {
 		shm.SizeLimit = quantity(k.Shm)
 	}
-	volumes = []corev1.Volume{{Name: "shm", VolumeSource: corev1.VolumeSource{EmptyDir: shm}}}
+	volumes = []corev1.Volume{{Name: "shm", EmptyDir: shm}}
 	byTarget := map[string]corev1.VolumeMount{"/dev/shm": {Name: "shm"}}
 
 	// A pod that names one claim in two volumes never starts.

@@ -186,8 +186,8 @@ func (b *Backend) warn(what string, err error) {
 // nameOf shortens a batch's name to what Lepton takes, and keeps its random end.
 func nameOf(batch string) string {
 	const longest = 32
-	i := strings.LastIndex(batch, "-")
-	return run.Slug(batch[:max(i, 0)], longest-len(batch[i+1:])-1) + "-" + batch[i+1:]
+	name, random, _ := strings.CutLast(batch, "-")
+	return run.Slug(name, longest-len(random)-1) + "-" + random
 }
 
 // labelKey marks our jobs, so that a listing leaves out the rest of the workspace.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/trainyard/trainyard/internal/secret"
 	"github.com/trainyard/trainyard/spec"

@@ -159,7 +159,7 @@ func TestStore(t *testing.T) {
 	test("wget will do", "cat code", func(t *testing.T, b *bench) {
 		bin := t.TempDir()
 		b.withCode("by wget\n").prepare()
-		for _, name := range strings.Fields("bash tar gzip mkdir rm cat sleep date wc tail wget") {
+		for name := range strings.FieldsSeq("bash tar gzip mkdir rm cat sleep date wc tail wget") {
 			if name == "wget" {
 				if b.collect(b.run("first", remote.ExitRefused, "PATH="+bin)); remote.Unfit(b.handle()) == "" {
 					t.Error("an image with neither program is not called unfit")
