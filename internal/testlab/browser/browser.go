@@ -34,7 +34,7 @@ func Start(program string) (*Browser, error) {
 	}
 	args := []string{
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND", "--remote-debugging-pipe", "--window-size=1280,900", "--user-data-dir=" + profile,
+		"--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--remote-debugging-pipe", "--window-size=1280,900", "--user-data-dir=" + profile,
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox") // Chromium refuses to start as root without it
@@ -72,11 +72,16 @@ func (b *Browser) Open(path string) error {
 	if err != nil {
 		return err
 	}
+	return b.Visit((&url.URL{Scheme: "file", Path: path}).String())
+}
+
+// Visit is Open for an address. Only 127.0.0.1 can be reached.
+func (b *Browser) Visit(address string) error {
 	var result struct{ ErrorText string }
-	if err := b.call("Page.navigate", fmt.Sprintf(`{"url": %q}`, &url.URL{Scheme: "file", Path: path}), &result); err != nil {
+	if err := b.call("Page.navigate", fmt.Sprintf(`{"url": %q}`, address), &result); err != nil {
 		return err
 	} else if result.ErrorText != "" {
-		return fmt.Errorf("%s: %s", path, result.ErrorText)
+		return fmt.Errorf("%s: %s", address, result.ErrorText)
 	}
 	// The second frame begins when the first is on the screen.
 	return b.Eval(`new Promise((done) => {
