@@ -173,7 +173,7 @@ func (p *parser) entries(n *Node, y *yaml.Node, depth int) {
 			p.fail(line, "a key must be a name; an expression is written ${{ name }}")
 		case HasExpr(key.Text):
 			p.fail(line, "the key %s holds an expression; only values can", key.Text)
-		case y.Style&yaml.FlowStyle != 0 && value.Is(Null) && strings.Contains(key.Text, ":"):
+		case y.Style&yaml.FlowStyle != 0 && value.Is(Null) && y.Content[i+1].Value == "" && strings.Contains(key.Text, ":"):
 			p.fail(line, "%s is read as a key with no value; put a space after the colon", key.Text)
 		case twice:
 			p.fail(line, "%s is already set on line %d; remove one", key.Text, first)
