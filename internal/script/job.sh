@@ -127,14 +127,22 @@ ty_trap() {
 
 ty_relay() { kill -s "$1" "${ty_children[@]}" 2>/dev/null; }
 
+# ty_wait PID: leaves a child's exit status in ty_status. One signal can cut short two waits,
+# with a status like a killed child's, so that is believed only the third time after the child has gone.
 ty_wait() {
-	ty_woken=1
-	while [[ $ty_woken ]]; do
-		ty_woken=
+	local doubts=3
+	while ((doubts)); do
+		if [[ ${ty_woken-} ]] && ty_mislaid "$1"; then ty_status=143 && return; fi
 		wait "$1" 2>/dev/null
 		ty_status=$?
+		[[ ${ty_woken-} ]] && ((ty_status > 128)) || return 0
+		kill -0 "$1" 2>/dev/null || ((doubts--))
 	done
 }
+
+# ty_mislaid PID: bash loses the status of a child that ends just as a trapped signal arrives, and would wait for it for ever.
+# shellcheck disable=SC2006  # bash 5.2 gives up the script if a trap runs while it reads a $(...)
+ty_mislaid() { ! kill -0 "$1" 2>/dev/null && [[ $'\n'`jobs -rp`$'\n' == *$'\n'"$1"$'\n'* ]]; }
 
 # ty_task NODE LOCAL_RANK: runs one copy of the job's commands in a process group of its own, beside a watchdog.
 ty_task() {
@@ -168,13 +176,13 @@ ty_tell_others() {
 	fi
 }
 
-# ty_forward SIGNAL: passes a signal on.
+# ty_forward SIGNAL: passes a signal on, in the background, where the next one can't disturb it.
 ty_forward() {
 	[[ $ty_command ]] || return 0
 	if [[ " $ty_broadcast " == *" $1 "* ]]; then
 		ty_forward_once "$1" &
 	elif [[ $1 != TERM ]]; then
-		ty_deliver "$1"
+		ty_deliver "$1" &
 	elif [[ -z $ty_stopper ]]; then
 		ty_terminate &
 		ty_stopper=$!

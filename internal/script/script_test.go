@@ -3,6 +3,7 @@ package script
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -95,5 +96,25 @@ func TestCheckpointSignalGoesByTheSchedulersClock(t *testing.T) {
 	}})
 	if got != "saved\n" {
 		t.Errorf("got %q", got)
+	}
+}
+
+// Slurm signals a job's processes within microseconds of each other.
+func TestChildThatEndsAsASignalArrivesIsNotWaitedForInVain(t *testing.T) {
+	const program = `
+		ty_trap :
+		sleep 20 >&- & bystander=$!
+		for i in {1..300}; do
+			sleep 20 & child=$!
+			{ sleep 0.005; kill -KILL $child; for ((n = 0; n < i % 50 * 4; n++)); do :; done; kill -USR1 $$; } &
+			ty_wait $child
+			echo $ty_status
+			ty_wait $!
+		done
+		kill -KILL $bystander`
+	out, err := exec.Command("bash", "-c", functions+program).Output()
+	statuses := strings.Fields(string(out))
+	if others := slices.DeleteFunc(slices.Clone(statuses), func(s string) bool { return s == "137" || s == "143" }); err != nil || len(statuses) != 300 || len(others) > 0 {
+		t.Errorf("%v: %d statuses, of which %q are not a signal's", err, len(statuses), others)
 	}
 }
