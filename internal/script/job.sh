@@ -35,6 +35,9 @@ ty_tick() {
 	[[ ! -e $ty_dir/revoked ]]
 }
 
+# ty_condemned: succeeds if the scheduler has said that it is stopping the job.
+ty_condemned() { false; }
+
 # ty_processes: prints "PID PARENT" for every process.
 ty_processes() {
 	local file stat
@@ -111,7 +114,7 @@ ty_record() {
 	if [[ -e $ty_dir/warned ]]; then echo warned; fi
 	if [[ -e $ty_dir/timed-out ]]; then echo timed-out; fi
 	# A task that exits 0 when it is stopped has not finished.
-	if [[ -e $ty_dir/stopped ]] && ((ty_status == 0)); then echo "signal TERM"; fi
+	if ((ty_status == 0)) && { [[ -e $ty_dir/stopped ]] || ty_condemned; }; then echo "signal TERM"; fi
 	wc -c "$ty_dir"/node-*.std* 2>/dev/null
 	echo end
 }

@@ -23,6 +23,8 @@ type Findings struct {
 	Progress Progress `json:"progress,omitzero"`
 	// StoppedEarly means that checkpoint.stopped was seen.
 	StoppedEarly bool `json:"stopped_early,omitempty"`
+	// StepStopped means that Slurm stopped a step. Only the scheduler can say whether the job itself asked for that.
+	StepStopped bool `json:"-"`
 	// Scheduler is the scheduler's own account of the end, if the logs hold one.
 	Scheduler *Cause `json:"scheduler,omitempty"`
 	// Cause is the best explanation of a failure that the rest of the logs hold, if any.
@@ -65,7 +67,7 @@ func (r *Reader) Findings(redact func(string) string) Findings {
 		redact = func(text string) string { return text }
 	}
 	seen, files := r.finish()
-	found := Findings{Metrics: seen.metrics(), Markers: len(seen.markers), StoppedEarly: seen.stoppedEarly}
+	found := Findings{Metrics: seen.metrics(), Markers: len(seen.markers), StoppedEarly: seen.stoppedEarly, StepStopped: seen.stepStopped}
 	for i, marker := range seen.markers {
 		if !seen.found[i] {
 			marker.Pattern = excerpt(marker.Pattern, 0, redact)

@@ -41,6 +41,7 @@ type tallies struct {
 	saved        string
 	savedOn      int
 	stoppedEarly bool
+	stepStopped  bool
 }
 
 type fileKey struct {
@@ -88,6 +89,7 @@ func NewReader(job *spec.Job, onSample func(run.Sample)) (*Reader, error) {
 			t.stoppedEarly = t.stoppedEarly || f.stream != Launcher
 		})
 	}
+	watch(`\*\*\* STEP \S+ ON \S+ CANCELLED AT `, func(t *tallies, _ *file, _ logscan.Match) { t.stepStopped = true })
 	firstMetric := len(patterns)
 	for _, name := range slices.Sorted(maps.Keys(job.Metrics)) {
 		if metric, i := job.Metrics[name], len(r.seen.meters); metric.Pattern != "" {

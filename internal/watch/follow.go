@@ -101,7 +101,7 @@ func (f *follower) look() (*verdict.Evidence, error) {
 	if f.recorded && f.exit.Clean() && f.logs.reached(f.exit) {
 		// A job that got to its end has succeeded, even if we had just asked it to stop.
 		evidence := f.evidence(backend.Status{End: verdict.Exited})
-		if evidence.Stop = ""; evidence.Succeeded() {
+		if evidence.Stop = ""; evidence.Succeeded() && !evidence.Findings.StepStopped {
 			return &evidence, nil
 		}
 	}

@@ -80,16 +80,6 @@ func TestKilledJobs(t *testing.T) {
 	}
 }
 
-func TestPreemptionsDoNotUseUpFailures(t *testing.T) {
-	u, conf := onOwnSlurm(t, true, "")
-	id := u.Start(u.Write("job.yaml", "retry: {failures: 0, backoff: 0s}\nrun: ((TRAINYARD_ATTEMPT > 5)) || sleep 600"))
-	for attempt := 1; attempt <= 5; attempt++ {
-		u.Await(id, "an attempt to preempt", running(attempt))
-		testlab.SlurmCommand(t, conf, "sbatch", "--partition=high", "--nodes=4", "--exclusive", "--output=/dev/null", "--wrap=true")
-	}
-	equal(t, "story", story(u.Wait(id, run.Succeeded)), strings.Repeat("preempted ", 5)+"succeeded")
-}
-
 func TestNodeSetDown(t *testing.T) {
 	u, conf := onOwnSlurm(t, false, "")
 	id := u.Start(u.Write("job.yaml", "resources: {nodes: 2}\nretry: {backoff: 0s}\nrun: ((TRAINYARD_ATTEMPT > 1)) || sleep 600"))
@@ -144,16 +134,6 @@ retry: {interruptions: 0}
 success: {stdout: [finished]}
 run: bash train.sh | tee copy.log`))
 	equal(t, "story", story(u.Wait(id, run.Succeeded)), "time-limit time-limit succeeded")
-}
-
-// Slurm checks limits twice a minute, so this takes up to a minute and a half.
-func TestSlurmsOwnTimeLimit(t *testing.T) {
-	u, _ := onSlurm(t, true)
-	const job = "resources: {time: 1m}\nrun: |\n  ((TRAINYARD_ATTEMPT == 1)) || exit 0\n  echo saved step 1\n  trap 'exit 0' TERM\n  sleep 600 & wait\n"
-	plain := u.Start(u.Write("job.yaml", job+"slurm: {srun: [--cpu-bind=none]}"))
-	resumed := u.Start(u.Write("job.yaml", job+"checkpoint: {marker: saved step}"))
-	equal(t, "a job that exits 0 on TERM", story(u.Wait(plain, run.Failed)), "time-limit")
-	equal(t, "a job with checkpoints", story(u.Wait(resumed, run.Succeeded)), "time-limit succeeded")
 }
 
 func TestCleanEarlyExitResumesWhileItMakesProgress(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 // Slurm escapes nothing, so free text goes last. Our own names hold no separator.
 const (
-	squeueFormat = "ArrayJobID:|,ArrayTaskID:|,State:|,exit_code:|,StartTime:|,EndTime:|,NodeList:|,Name:|,Reason:"
+	squeueFormat = "ArrayJobID:|,ArrayTaskID:|,State:|,exit_code:|,StartTime:|,EndTime:|,PreemptTime:|,NodeList:|,Name:|,Reason:"
 	sacctFormat  = "JobID,State,ExitCode,Start,End,NodeList,JobName"
 )
 
@@ -24,6 +24,8 @@ type row struct {
 
 	name, state, detail     string
 	exit, start, end, nodes string
+	// preempted is when the job was chosen for preemption. Only squeue has it.
+	preempted string
 }
 
 // ends lists the final states. Any other, known or not, means that the job lives.
@@ -104,8 +106,12 @@ func epoch(text string) time.Time {
 func parseSqueue(out string) iter.Seq[row] {
 	return func(yield func(row) bool) {
 		for line := range strings.Lines(out) {
-			f := strings.SplitN(strings.TrimSpace(line), "|", 9)
-			if len(f) == 9 && !(row{id: f[0], state: f[2], exit: f[3], start: f[4], end: f[5], nodes: f[6], name: f[7], detail: f[8]}).each(f[1], yield) {
+			f := strings.SplitN(strings.TrimSpace(line), "|", 10)
+			if len(f) < 10 {
+				continue
+			}
+			r := row{id: f[0], state: f[2], exit: f[3], start: f[4], end: f[5], preempted: f[6], nodes: f[7], name: f[8], detail: f[9]}
+			if !r.each(f[1], yield) {
 				return
 			}
 		}

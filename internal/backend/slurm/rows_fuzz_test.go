@@ -16,7 +16,7 @@ func FuzzStatus(f *testing.F) {
 		text, code = strings.ReplaceAll(text, "\n", " "), max(code, 1)
 		tasks := fmt.Sprintf("%d-%d%%2", first, int(first)+int(more))
 		for _, rows := range [][]row{
-			slices.Collect(parseSqueue(fmt.Sprintf("7|%s|FAILED|%d|1|2|n[1-2]|ours|%s\n", tasks, int(code)<<8, text))),
+			slices.Collect(parseSqueue(fmt.Sprintf("7|%s|FAILED|%d|1|2|N/A|n[1-2]|ours|%s\n", tasks, int(code)<<8, text))),
 			slices.Collect(parseSacct(fmt.Sprintf("7_[%s]|FAILED|%d:0|1|2|n[1-2]|%s\n", tasks, code, text))),
 		} {
 			if len(rows) != int(more)+1 {

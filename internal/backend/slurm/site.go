@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -23,8 +24,8 @@ type site struct {
 	apptainer string
 	// gpuTypes holds the types in the cluster's GRES, once a job has needed them.
 	gpuTypes []string
-	// maxArray is 0 until the controller has answered.
-	maxArray int
+	// config is empty until the controller has answered.
+	config string
 }
 
 // installation asks Slurm's programs about themselves, which needs no controller.
@@ -53,24 +54,32 @@ func (b *Backend) installation(ctx context.Context) (site, error) {
 	return found, nil
 }
 
-// maxArraySize is the most tasks that one array can have.
-func (b *Backend) maxArraySize(ctx context.Context) int {
-	const slurmDefault = 1001
-	known, err := b.installation(ctx)
-	if err == nil && known.maxArray > 0 {
-		return known.maxArray
+// config is the output of `scontrol show config`, or empty while the controller does not answer.
+func (b *Backend) config(ctx context.Context) string {
+	if known, err := b.installation(ctx); err == nil && known.config != "" {
+		return known.config
 	}
 	config, err := call(ctx, "", "scontrol", "show", "config")
 	if err != nil {
-		return slurmDefault
+		return ""
 	}
-	size := arrayLimit(config, slurmDefault)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.site != nil {
-		b.site.maxArray = size
+		b.site.config = config
 	}
-	return size
+	return config
+}
+
+var gangMode = regexp.MustCompile(`(?m)^PreemptMode *=.*GANG`)
+
+// suspends reports whether a preempted job may be suspended, and go on later.
+func (b *Backend) suspends(ctx context.Context) bool { return gangMode.MatchString(b.config(ctx)) }
+
+// maxArraySize is the most tasks that one array can have.
+func (b *Backend) maxArraySize(ctx context.Context) int {
+	const slurmDefault = 1001
+	return arrayLimit(b.config(ctx), slurmDefault)
 }
 
 // arrayLimit reads the output of `scontrol show config`. An array must also fit under MaxJobCount.

@@ -22,15 +22,15 @@ func describe(r row) string {
 	return fmt.Sprintf("%s %s %s %s %s %v %s", r.name, s.ID, []string{"absent", "uncertain", "queued", "running", "ended"}[s.Phase], s.End, code, s.Nodes, s.Detail)
 }
 
-const squeueSample = `12|N/A|FAILED|768|100|160|n[1-2]|a|NonZeroExitCode
-13|N/A|RUNNING|0|100|N/A|n3|a name with
+const squeueSample = `12|N/A|FAILED|768|100|160|N/A|n[1-2]|a|NonZeroExitCode
+13|N/A|RUNNING|0|100|N/A|N/A|n3|a name with
 a line break|None
-14|N/A|FAILED|9|100|160|n1|b|JobLaunchFailure
-15|N/A|FAILED|3:0|100|160|n1|c|NonZeroExitCode
-16|N/A|EXPEDITING|0|100|N/A|n1|d|None
-17|N/A|TIMEOUT|0|100|160|n1|e|TimeLimit
-19|3-4,20%2|PENDING|0|N/A|N/A||f|ReqNodeNotAvail, May be reserved|x
-19|1|COMPLETING|0|100|160|n4|f|None
+14|N/A|FAILED|9|100|160|N/A|n1|b|JobLaunchFailure
+15|N/A|FAILED|3:0|100|160|N/A|n1|c|NonZeroExitCode
+16|N/A|EXPEDITING|0|100|N/A|N/A|n1|d|None
+17|N/A|TIMEOUT|0|100|160|N/A|n1|e|TimeLimit
+19|3-4,20%2|PENDING|0|N/A|N/A|N/A||f|ReqNodeNotAvail, May be reserved|x
+19|1|COMPLETING|0|100|160|N/A|n4|f|None
 `
 
 const sacctSample = `12|CANCELLED by 1234|0:0|100|160|n1|a
@@ -71,7 +71,7 @@ func FuzzRows(f *testing.F) {
 	f.Add(sacctSample)
 	f.Fuzz(func(t *testing.T, noise string) {
 		var last, lastRecord row
-		for last = range parseSqueue(noise + "\n7|N/A|RUNNING|0|1|2|n1|ours|None\n") {
+		for last = range parseSqueue(noise + "\n7|N/A|RUNNING|0|1|2|N/A|n1|ours|None\n") {
 		}
 		for lastRecord = range parseSacct(noise + "\n7|COMPLETED|0:0|1|2|n1|ours\n") {
 		}

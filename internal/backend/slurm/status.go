@@ -41,7 +41,7 @@ func queue(ctx context.Context, handles []backend.Handle) (map[place][]row, erro
 }
 
 // Status implements backend.Backend. It asks sacct only about jobs that have left the queue.
-func (*Backend) Status(ctx context.Context, handles []backend.Handle) (map[run.Token]backend.Status, error) {
+func (b *Backend) Status(ctx context.Context, handles []backend.Handle) (map[run.Token]backend.Status, error) {
 	rows, err := queue(ctx, handles)
 	if err != nil {
 		return nil, err
@@ -58,7 +58,12 @@ func (*Backend) Status(ctx context.Context, handles []backend.Handle) (map[run.T
 		}
 		// A wrapper around sbatch can queue a job twice. The handle names the copy that holds the claim.
 		i := max(0, slices.IndexFunc(found, func(r row) bool { return r.id == handle.ID }))
-		statuses[handle.Token] = found[i].status()
+		r := found[i]
+		// Before 24.05, a job that ends in the grace time of its preemption is listed as if nothing had stopped it.
+		if ends[r.state] == verdict.Exited && !epoch(r.preempted).IsZero() && !b.suspends(ctx) {
+			r.state = "PREEMPTED"
+		}
+		statuses[handle.Token] = r.status()
 	}
 	if len(missing) > 0 {
 		history(ctx, missing, rows, statuses)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/trainyard/trainyard/internal/backend"
+	"github.com/trainyard/trainyard/internal/runfolder"
 	"github.com/trainyard/trainyard/internal/script"
 	"github.com/trainyard/trainyard/run"
 	"github.com/trainyard/trainyard/spec"
@@ -23,7 +24,7 @@ func (s site) adapt(task backend.Task) backend.Task {
 	job := task.Job
 	// Slurm counts in minutes and can overrun by more. Otherwise the limit is left to it, so that an admin can extend it.
 	task.SchedulerKeepsTime = job.Resources.Time%time.Minute == 0 && job.Sweep.Budget.GPUHours == 0
-	task.Hooks = "ty_hosts=${SLURM_JOB_NODELIST-} ty_scheduled_end=${SLURM_JOB_END_TIME-} ty_broadcast=TERM\n"
+	task.Hooks = jobHook
 	if job.Resources.Nodes*job.Resources.Tasks == 1 && job.Image == "" && len(job.Slurm.Srun) == 0 {
 		return task
 	}
@@ -50,6 +51,15 @@ func (s site) adapt(task backend.Task) backend.Task {
 		script.Words(append(command, "bash", task.Path(), "ty_step")...))
 	return task
 }
+
+// jobHook is for every job. Slurm can signal the commands first, and they can exit 0 before the script has heard.
+// But it writes its notice before it signals anything. A second copy of the job would share the log, hence the id.
+const jobHook = `ty_hosts=${SLURM_JOB_NODELIST-} ty_scheduled_end=${SLURM_JOB_END_TIME-} ty_broadcast=TERM
+ty_condemned() {
+	local log=$ty_dir/` + runfolder.LauncherLog + `
+	[[ -s $log ]] && grep -qE "(JOB|STEP) $SLURM_JOB_ID[. ].* CANCELLED AT " "$log"
+}
+`
 
 // stepHook starts the tasks with srun. Slurm 22.05 does not hand --cpus-per-task down to it.
 const stepHook = `ty_start() {
