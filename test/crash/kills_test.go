@@ -33,13 +33,12 @@ func TestTwentyKillsDuringFiveHundredTrials(t *testing.T) {
 	w, dice := witness.New(t, testlab.Slurm(t, false)), dice(t)
 	upTo := func(limit time.Duration) time.Duration { return time.Duration(dice.Int64N(int64(limit))) }
 	id := w.Launch(witness.SweepOf(trials, fmt.Sprintf("sweep: {parallel: %d}\nrun: ((N < %d)) || gate last; %s", parallel, trials, everyFifthFails)))
-	temporal := w.Dial()
 	var aged []string
 	for round := range rounds {
 		// More starts than the window holds show that this server has launched a wave itself, and is at work.
 		atWork := func() { w.AwaitStarts(id, min(len(w.Starts(id))+parallel+1+dice.IntN(10), trials)) }
 		if round%5 == 4 {
-			killSoon(t, w, upTo(30*time.Millisecond), func() { aged = append(aged, w.Age(temporal, id, longHistory)) })
+			killSoon(t, w, upTo(30*time.Millisecond), func() { aged = append(aged, w.Age(w.Dial(), id, longHistory)) })
 		} else {
 			killSoon(t, w, upTo(300*time.Millisecond), atWork)
 		}
@@ -54,7 +53,7 @@ func TestTwentyKillsDuringFiveHundredTrials(t *testing.T) {
 		t.Errorf("%d commands ran and %d trials are listed, want %d", started, len(results), trials)
 	}
 	for _, runID := range aged {
-		described, err := temporal.DescribeWorkflowExecution(t.Context(), id, runID)
+		described, err := w.Dial().DescribeWorkflowExecution(t.Context(), id, runID)
 		if status := described.GetWorkflowExecutionInfo().GetStatus(); status != enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
 			t.Errorf("a long history did not continue as new: %v, %v", status, err)
 		}

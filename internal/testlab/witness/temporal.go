@@ -31,7 +31,8 @@ func (w *Witness) inServerEnv(command ...string) string {
 	return string(out)
 }
 
-// Dial connects to the embedded server, until the test ends.
+// Dial connects to the embedded server, until the test ends. Dial again after a restart:
+// another test's server can take the port meanwhile.
 func (w *Witness) Dial() client.Client {
 	w.t.Helper()
 	options, err := envconfig.LoadClientOptions(envconfig.LoadClientOptionsRequest{
