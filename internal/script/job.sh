@@ -109,14 +109,17 @@ ty_link() {
 	done
 }
 
+# ty_record: prints the exit record. "end" vouches for the rest, which a full disk can have refused a moment before.
 ty_record() {
-	printf '%s\n' "format $ty_format" "exit $ty_status" "signal $ty_signal" "nodes ${ty_hosts:-$HOSTNAME}"
-	if [[ -e $ty_dir/warned ]]; then echo warned; fi
-	if [[ -e $ty_dir/timed-out ]]; then echo timed-out; fi
+	local lengths lines
+	# shellcheck disable=SC2006  # as in ty_mislaid
+	lengths=`wc -c "$ty_dir"/node-*.std*`
+	lines=("format $ty_format" "exit $ty_status" "signal $ty_signal" "nodes ${ty_hosts:-$HOSTNAME}")
+	if [[ -e $ty_dir/warned ]]; then lines+=(warned); fi
+	if [[ -e $ty_dir/timed-out ]]; then lines+=(timed-out); fi
 	# A task that exits 0 when it is stopped has not finished.
-	if ((ty_status == 0)) && { [[ -e $ty_dir/stopped ]] || ty_condemned; }; then echo "signal TERM"; fi
-	wc -c "$ty_dir"/node-*.std* 2>/dev/null
-	echo end
+	if ((ty_status == 0)) && { [[ -e $ty_dir/stopped ]] || ty_condemned; }; then lines+=("signal TERM"); fi
+	printf '%s\n' "${lines[@]}" ${lengths:+"$lengths"} && echo end
 }
 
 # ty_trap HANDLER: notes each signal, so that ty_wait carries on, and passes its name to HANDLER.
@@ -298,7 +301,7 @@ ty_share() {
 				[[ ${!ty_old} == "=${!ty_name}" ]] || printf 'export %s=%q\n' "$ty_name" "${!ty_name}"
 			done
 			printf 'cd -- %q\n' "$PWD"
-		} >"$ty_changes.new" && mv -- "$ty_changes.new" "$ty_changes"
+		} | cat >"$ty_changes.new" && mv -- "$ty_changes.new" "$ty_changes" # cat fails if any write does
 	)
 }
 

@@ -118,3 +118,12 @@ func TestChildThatEndsAsASignalArrivesIsNotWaitedForInVain(t *testing.T) {
 		t.Errorf("%v: %d statuses, of which %q are not a signal's", err, len(statuses), others)
 	}
 }
+
+func TestDiskThatClearsWhileTheRecordIsWritten(t *testing.T) {
+	const fullOnce = `ty_unscheduled=1; printf() { [[ -e $ty_dir/cleared ]] && builtin printf "$@" || { : >"$ty_dir/cleared"; false; }; }`
+	dir := launch(t, Script{Hooks: fullOnce, Job: &spec.Job{Run: `echo -n "$ty_dir"`}})
+	exit, whole, err := runfolder.Attempt(dir).Exit(1)
+	if err != nil || !whole || !exit.Clean() || exit.Logs["node-0.stdout"] != int64(len(dir)) {
+		t.Errorf("got %+v, %v", exit, err)
+	}
+}
