@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -89,12 +90,15 @@ func TestOutageIsNotAbsence(t *testing.T) {
 			api.ServeHTTP(w, r.WithContext(ctx))
 		})
 	})
-	r := backendtest.NewRig(t, target(lab)).Start()
-	order := submit(r, "run: echo started; sleep 2; echo done")
+	r, dir := backendtest.NewRig(t, target(lab)).Start(), t.TempDir()
+	order := submit(r, fmt.Sprintf("mounts: [%s:/gate]\nrun: echo started; until [[ -e /gate/open ]]; do sleep 0.1; done; echo done", dir))
 	r.AwaitOutput(order, "started")
 	down.Store(true)
 	cutAll()
 	r.Progress(order, "the outage to be reported", func(p watch.Progress) bool { return p.Outage })
+	if err := os.WriteFile(dir+"/open", nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
 	lab.Kubectl(t, "wait", "pod", of(order), "--for=jsonpath={.status.phase}=Succeeded")
 	if outcome, ended := r.Ended(order); ended && !outcome.Evidence.Succeeded() {
 		t.Fatalf("the outage ended the job: %+v", outcome)
